@@ -237,7 +237,9 @@ class Analysis:
         sampling: Floats,
     ) -> Floats:
         main = self._solve(estimator, choice.terms, self._fitter, self.scores(self.first))
-        missed = search_variance.of_missed(main.quantities[MAIN], choice.found.values(), self.first)
+        # Under poor overlap, weighted tests are far noisier than an unweighted estimate.
+        searches = choice.found if main.solution.structure.weights.tilted else choice.precise
+        missed = search_variance.of_missed(main.quantities[MAIN], searches.values(), self.first)
         bearing = estimator.shift(np.ones(len(missed)), main.solution)
         kept = np.outer(bearing, bearing)
         missed = search_variance.with_margin(missed * kept, sampling * kept)

@@ -1,7 +1,7 @@
 """`dif="auto"`: which items the treatment affects directly."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 
@@ -25,6 +25,8 @@ class Choice:
 
     found: Mapping[str, Found] = field(default_factory=dict)  # on weighted data, by class variable
     confounding: Mapping[Line, Test] = field(default_factory=dict)  # for a confounder's DIF
+    # As `found`, but with the left-out terms' unweighted tests, unless these hint at such DIF.
+    precise: Mapping[str, Found] = field(default_factory=dict)
 
     @cached_property
     def tests(self) -> dict[Line, Test]:
@@ -66,6 +68,7 @@ class DifSearch:
     def choose(self, sample: Sample, weights: Weights, replicate: bool = False) -> Choice:
         weighted, plain = (fitter.fork() if replicate else fitter for fitter in self._fitters)
         found: dict[str, Found] = {}
+        precise: dict[str, Found] = {}
         blatant: dict[Line, Test] = {}
         for name in self.people.names if self.question.dif == "auto" else ():
             spec = self.step_one(name)
@@ -78,7 +81,9 @@ class DifSearch:
                     plain, spec.adding(first.terms), sample, Weights(sample.weights), _BLATANT
                 )
                 blatant |= {term: second.tests[term] for term in second.terms} if second else {}
-        return Choice(found, blatant)
+                if second and all(test.gain <= 0 for test in second.tests.values()):
+                    precise[name] = replace(first, tests={**first.tests, **second.tests})
+        return Choice(found, blatant, found | precise)
 
     def _extend(
         self, fitter: Fitter, spec: Spec, sample: Sample, weights: Weights, strictness: float
@@ -115,4 +120,4 @@ class DifSearch:
             if lines := [line for line in lines if line not in spec.dif]:
                 step = fitter.measure(spec, sample, Weights(sample.weights))
                 tests |= score_tests(fitter, spec, step, sample, lines)
-        return Choice(choice.found, {term: test for term, test in tests.items() if test.gain > 0})
+        return replace(choice, confounding={t: test for t, test in tests.items() if test.gain > 0})
