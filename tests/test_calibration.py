@@ -30,8 +30,10 @@ def test_a_very_large_sample_gives_the_stated_truth():
     cell = Cell(200_000, 0.8, dif=1.5)
     data, model = cell.sample(np.random.default_rng(0)), "; ".join(MODELS.values())
     result = lca.mediate(model, data, mediator="m", outcome="o", method="two-step", **OPTIONS)
-    for effect, estimate, *_ in calibration._intervals(result, [*cell.truth()]):
-        assert estimate == pytest.approx(cell.truth()[effect], abs=0.008)
+    items = lca.effect(MODELS["o"], data, item_effects=True, **OPTIONS)
+    for effect, truth in cell.truth().items():
+        estimate, *_ = calibration.interval(items if "item" in effect else result, effect)
+        assert estimate == pytest.approx(truth, abs=0.03 if "path" in effect else 0.008)
 
 
 @pytest.mark.parametrize("seed", [54, 70, 145])

@@ -1,5 +1,7 @@
 """Features in combination, on exact populations that are built one binary variable at a time."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -144,6 +146,77 @@ def test_class_sizes_are_the_samples_whatever_the_weights(options):
     result = lca.effect(f"{MODEL_A}; a0 ~ z", data, "z", "c", frequencies="f", **options)
     truth = np.average(data["a"], weights=data["f"])
     assert result.measurement.sizes["estimate"][1] == pytest.approx(truth, abs=1e-5)
+
+
+def scaled(data, people):
+    return data.assign(f=data["f"] * people / data["f"].sum())
+
+
+@pytest.mark.parametrize(
+    ("adjust", "method"),
+    [
+        *product(["ipw", "regression"], ["one-step", "two-step", "three-step", "bch"]),
+        ("aipw", "bch"),
+    ],
+)
+@pytest.mark.parametrize("dif", ["z", "c"])
+def test_item_effects_hold_dif_that_the_search_missed(adjust, method, dif):
+    c, options = np.array([0, 1]), {"adjust": adjust, "method": method, "frequencies": "f"}
+
+    def mean(z):
+        direct = z if dif == "z" else c
+        return outcome(z, c) * expit(direct + 1.4) + (1 - outcome(z, c)) * expit(direct - 1.4)
+
+    result = lca.effect(
+        MODEL_A, scaled(confounded(dif), 300), "z", "c", item_effects=True, **options
+    )
+    assert result.dif.empty
+    found = result.item_effects.query("item == 'a0' and category == 1")["estimate"].iloc[0]
+    assert found == pytest.approx((mean(1) - mean(0)) @ [0.7, 0.3], abs=1e-3)
+
+
+def test_a_weighted_item_effect_is_the_difference_in_weighted_means():
+    data = confounded("z").sample(600, replace=True, weights="f", random_state=1, ignore_index=True)
+    result = lca.effect(MODEL_A, data, "z", "c", item_effects=True)
+    weight = result.propensity["weight"]
+    totals = data[A].mul(weight, axis=0).groupby(data["z"]).sum()
+    means = totals.div(weight.groupby(data["z"]).sum(), axis=0)
+    found = result.item_effects.query("contrast == 'difference' and category == 1")["estimate"]
+    np.testing.assert_allclose(found, means.loc[1] - means.loc[0], atol=1e-5)
+    pd.testing.assert_frame_equal(result.effects, lca.effect(MODEL_A, data, "z", "c").effects)
+
+
+def test_the_paths_allow_for_dif_that_the_search_missed():
+    data = population(
+        z=0.5,
+        a=lambda d: mediator(d.z),
+        b=lambda d: outcome(d.z, d.a),
+        **dict.fromkeys(A[:2], lambda d: expit(2.8 * d.a - 1.4 + 0.5 * d.z)),
+    )
+    model, options = f"{MODEL_A}; {MODEL_B}", {"mediator": "A", "frequencies": "f"}
+    searched, declared = (
+        lca.mediate(model, scaled(data, 1000), "z", dif=dif, **options).paths.set_index("path")
+        for dif in ("auto", "declared")
+    )
+    np.testing.assert_allclose(searched["estimate"], declared["estimate"], atol=1e-5)
+    added, bias = searched["se"] ** 2 - declared["se"] ** 2, searched.loc["a", "estimate"] + 1.5
+    assert bias < -0.2
+    assert added["a"] == pytest.approx(bias**2, rel=0.3)
+    assert added["b"] < 0.1 * added["a"]
+
+
+def test_poor_overlap_does_not_blur_what_a_regression_may_have_missed():
+    def widening(selection):
+        data = population(
+            c=0.5, z=lambda d: expit(selection * (d.c - 0.5)), a=lambda d: outcome(d.z, d.c / 4)
+        )
+        searched, declared = (
+            lca.effect(MODEL_A, data, "z", "c", adjust="regression", dif=dif, frequencies="f")
+            for dif in ("auto", "declared")
+        )
+        return searched.effects["se"][0] ** 2 - declared.effects["se"][0] ** 2
+
+    assert 0 < widening(5) < 2 * widening(0)
 
 
 def test_the_searchs_variance_does_not_depend_on_which_arm_comes_first():

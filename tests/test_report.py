@@ -347,7 +347,7 @@ def test_a_class_can_change_a_category():
 
 def test_effects_on_numeric_items_keep_their_digits():
     row = numeric_items().item_effects.query("item == 'tiny'").iloc[0]
-    assert f"tiny mean {row.estimate:.7f} [{row.lower:.7f}" in flowing(numeric_items())
+    assert f"tiny mean {row.estimate:.7f} [{row.lower:z.7f}" in flowing(numeric_items())
 
 
 def test_paths_say_what_they_are_measured_in():

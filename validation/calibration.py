@@ -41,7 +41,10 @@ EFFECTS = {
     for name, own in METHODS.items()
     if adjust != "aipw" or own["method"] == "bch"
 }
+EFFECTS["item effects"] = EFFECTS["ipw three-step"] | {"item_effects": True}
 MEDIATIONS = {"one-step": METHODS["one-step"]} | METHODS
+LIMITS = ["estimate", "lower", "upper"]
+NATURAL = ["total", "direct", "indirect"]
 CHUNK = 25  # samples in one saved task
 
 
@@ -70,7 +73,10 @@ class Cell:
             return np.mean(low + second * (high - low))
 
         direct, indirect = u(1, 0) - u(0, 0), u(1, 1) - u(1, 0)
-        return {"total": direct + indirect, "direct": direct, "indirect": indirect}
+        agreeing = logit(ANSWERS[self.entropy]) * np.array([-1, 1])
+        item = [expit(agreeing + self.dif * z) @ [1 - u(z, z), u(z, z)] for z in (0, 1)]
+        found = {"total": direct + indirect, "direct": direct, "indirect": indirect}
+        return found | {"a path": 0.8 * self.effect, "first item": item[1] - item[0]}
 
     def sample(self, rng: np.random.Generator) -> pd.DataFrame:
         n, cluster = self.people, np.arange(self.people) % max(self.clusters, 1)
@@ -131,16 +137,27 @@ def _attempt(function: Any, *arguments: Any, **options: Any) -> Any:
         return None
 
 
-def _intervals(result: Any, effects: list[str]) -> list[tuple[Any, ...]]:
-    """Estimate and limits of each effect on the class that answers 1, or NaN after an error."""
-    if result is None:
-        return [(effect, np.nan, np.nan, np.nan) for effect in effects]
-    profiles = result.measurement._estimates["profiles o"].values.reshape(2, -1)
-    table = result.effects
-    rows = table["latent_class"].to_numpy() == 1 + profiles[:, 1::2].sum(1).argmax()
-    rows &= table["contrast"].to_numpy() == "difference"
-    columns = (table[name].to_numpy()[rows] for name in ("estimate", "lower", "upper"))
-    return list(zip(effects, *columns, strict=True))
+def _agreeing(result: Any, variable: str) -> int:
+    """The class that answers 1."""
+    profiles = result.measurement._estimates[f"profiles {variable}"].values.reshape(2, -1)
+    return 1 + profiles[:, 1::2].sum(1).argmax()
+
+
+def _row(table: pd.DataFrame, **values: Any) -> list[float]:
+    equal = [table[key].to_numpy() == value for key, value in values.items() if key in table]
+    return [table[name].to_numpy()[np.all(equal, axis=0)].item() for name in LIMITS]
+
+
+def interval(result: Any, effect: str) -> list[float]:
+    """The estimate and limits of one of a cell's truths."""
+    if effect == "first item":
+        return _row(result.item_effects, item="o0", category=1, contrast="difference")
+    if effect == "a path":  # a logit against the last class
+        estimate, lower, upper = found = _row(result.paths, path="a")
+        return found if _agreeing(result, "m") == 1 else [-estimate, -upper, -lower]
+    return _row(
+        result.effects, effect=effect, latent_class=_agreeing(result, "o"), contrast="difference"
+    )
 
 
 def analyse(label: str, verb: str, names: list[str], first: int) -> list[tuple[Any, ...]]:
@@ -153,20 +170,25 @@ def analyse(label: str, verb: str, names: list[str], first: int) -> list[tuple[A
         options = {"treatment": "z", "confounders": "x1 + x2", "seed": number, "jobs": 1}
         options |= {"cluster": "site"} if cell.clusters else {}
         if verb == "effect":
-            results, wanted = list(_effects(data, options, names)), ["total"]
+            results = list(_effects(data, options, names))
         else:
             options |= {"mediator": "m", "outcome": "o"}
             options |= {"approaches": {name: MEDIATIONS[name] for name in names}}
             found = _attempt(lca.compare_approaches, "; ".join(MODELS.values()), data, **options)
-            results, wanted = [found and found.results.get(n) for n in names], [*cell.truth()]
+            results = [found and found.results.get(name) for name in names]
         for name, result in zip(names, results, strict=True):
-            rows += [(verb, name, *row) for row in _intervals(result, wanted)]
+            wanted = ["first item" if name == "item effects" else "total"]
+            if verb == "mediate":
+                wanted = NATURAL + ["a path"] * (name == "one-step")
+            for effect in wanted:
+                limits = interval(result, effect) if result else [np.nan] * 3
+                rows.append((verb, name, effect, *limits))
     return rows
 
 
 def summarise(rows: list[tuple[Any, ...]], cell: Cell) -> pd.DataFrame:
     names = ["verb", "estimator", "effect"]
-    table = pd.DataFrame(rows, columns=[*names, "estimate", "lower", "upper"])
+    table = pd.DataFrame(rows, columns=[*names, *LIMITS])
     truth = table["effect"].map(cell.truth())
     table = table.assign(
         error=table["estimate"] - truth,

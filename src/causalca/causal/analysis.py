@@ -30,6 +30,7 @@ from causalca.inference.uncertainty import infer
 from causalca.model.spec import Spec, columns_of, written
 
 MAIN = "main"  # the key of the quantity that the effects are computed from
+ITEMS = "items"
 _MOST_KEPT = 200_000  # rows whose results are kept for other estimators to share
 _RIVALS_MATTER = (
     "Other sets of direct effects fit about as well and give other estimates (see `rivals`). Most "
@@ -51,8 +52,8 @@ class Estimator(Protocol):
     def weights(self, scores: Scores) -> Weights:
         """Those of the structural model."""
 
-    def estimate(self, solution: Solution, scores: Scores) -> dict[str, Quantity]:
-        """What the effects are computed from."""
+    def estimate(self, solution: Solution, scores: Scores) -> Quantity:
+        """The main quantity, which the effects are computed from."""
 
     def describe(self, solution: Solution, fitter: Fitter, sample: Sample) -> Description:
         """The fit that defines the classes."""
@@ -60,8 +61,8 @@ class Estimator(Protocol):
     def details(self, solution: Solution, scores: Scores) -> dict[str, Quantity]:
         """Whatever else is reported, which may depend on the chosen direct effects."""
 
-    def shift(self, change: Floats, solution: Solution) -> Floats:
-        """The part of a change in the main quantity that bears on the effects."""
+    def parameters(self, solution: Solution) -> int:
+        """How many structural parameters the main quantity ends with."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +79,7 @@ class Outcome:
 @dataclass(frozen=True, eq=False)
 class _Solved:
     solution: Solution
-    quantities: dict[str, Quantity]
+    main: Quantity
     describe: Callable[[], Description]
 
     @cached_property
@@ -183,8 +184,12 @@ class Analysis:
         estimator: Estimator,
         options: Options,
         observe: Callable[[Scores], None] | None = None,
+        items: Callable[[Solution, Scores, Quantity], Quantity] | None = None,
     ) -> Outcome:
-        """Estimates, pooled and with standard errors. `observe` sees each data set's scores."""
+        """Estimates, pooled and with standard errors. `observe` sees each data set's scores.
+
+        `items` gives the total effects on the items, from a solution and its main quantity.
+        """
         if not METHODS[estimator.method].stepwise:
             refuse("step_one", self.question.step_one, "with method='one-step'")
         builder, fitter, people = FitBuilder("fit "), self._fitter, self.people
@@ -193,24 +198,32 @@ class Analysis:
         for name in people.names:
             fitter.anchor(main.measurement(name), name)
 
+        def details(solved: _Solved, fitter: Fitter, scores: Scores) -> dict[str, Quantity]:
+            found = estimator.details(solved.solution, scores)
+            if items and self.question.dif == "auto":
+                terms = self._search.every_term(choice, estimator.reweights)
+                solved = self._solve(estimator, terms, fitter, scores, solved.solution)
+            if items:
+                found[ITEMS] = items(solved.solution, scores, solved.main)
+            return found
+
         def analyse(sample: Sample) -> dict[str, Quantity]:
             scores = self.scores(sample)
             if observe:
                 observe(scores)
             solved = self._solve(estimator, choice.terms, fitter, scores)
-            details = estimator.details(solved.solution, scores)
-            return solved.quantities | details | builder.add(solved.description)
+            rest = details(solved, fitter, scores) | builder.add(solved.description)
+            return {MAIN: solved.main} | rest
 
         def replicate(sample: Sample) -> dict[str, Quantity]:
             scores, own = self._propensity.fit(sample), fitter.fork()
             solved = self._solve(estimator, choice.terms, own, scores)
-            rest = estimator.details(solved.solution, scores)
-            rest |= solved.description.quantities(builder.prefix)
+            rest = details(solved, own, scores) | solved.description.quantities(builder.prefix)
             again = self._search.choose(sample, scores.weights(None), replicate=True)
             terms = (again if estimator.reweights else replace(choice, found=again.found)).terms
             if terms != choice.terms:
                 solved = self._solve(estimator, terms, own, scores, solved.solution)
-            return rest | solved.quantities
+            return rest | {MAIN: solved.main}
 
         inference = infer(people.samples, analyse, replicate, options.inference)
         settings = self._settings(estimator, main, choice)
@@ -219,13 +232,14 @@ class Analysis:
         notes = [*people.notes, *map(str, fit.warnings), *inference.doubts]
         notes += about_steps(builder.first, main, people.labels, people.earlier)
         estimates = inference.estimates[MAIN]
-        shifts = {
-            t: (gap, self._shift(estimator, t, choice.terms)) for t, gap in choice.rivals.items()
-        }
+        shifts = {t: (gap, self._shift(estimator, t, choice)) for t, gap in choice.rivals.items()}
         if options.se == "full" and shifts:
-            extra = self._search_variance(estimator, choice, shifts, estimates.covariance)
+            cut = len(estimates.values) - estimator.parameters(main)
+            extra = self._search_variance(estimator, choice, shifts, estimates.covariance, cut)
             inference.estimates[MAIN] = replace(estimates, within=estimates.within + extra)
-            notes += [_RIVALS_MATTER] * bool((extra.diagonal() > estimates.se**2 + 1e-12).any())
+            notes += [_RIVALS_MATTER] * bool(
+                (extra.diagonal() > estimates.se**2 + 1e-12)[:cut].any()
+            )
         rivals = {terms: (gap, estimates.values + shift) for terms, (gap, shift) in shifts.items()}
         return Outcome(inference.estimates, main, fit, choice, rivals, notes, settings)
 
@@ -235,29 +249,35 @@ class Analysis:
         choice: Choice,
         shifts: Mapping[Terms, tuple[float, Floats]],
         sampling: Floats,
+        cut: int,
     ) -> Floats:
-        main = self._solve(estimator, choice.terms, self._fitter, self.scores(self.first))
+        """`cut` is where the structural parameters start; they have a margin of their own."""
+        chosen = self._solve(estimator, choice.terms, self._fitter, self.scores(self.first))
         # Under poor overlap, weighted tests are far noisier than an unweighted estimate.
-        searches = choice.found if main.solution.structure.weights.tilted else choice.precise
-        missed = search_variance.of_missed(main.quantities[MAIN], searches.values(), self.first)
-        bearing = estimator.shift(np.ones(len(missed)), main.solution)
-        kept = np.outer(bearing, bearing)
-        missed = search_variance.with_margin(missed * kept, sampling * kept)
+        searches = choice.found if chosen.solution.structure.weights.tilted else choice.precise
+        missed = search_variance.of_missed(chosen.main, searches.values(), self.first)
+        for block in np.s_[:cut, :cut], np.s_[cut:, cut:]:
+            missed[block] = search_variance.with_margin(missed[block], sampling[block])
         # The sets that only add to the chosen one are among the missed effects.
         others = [each for terms, each in shifts.items() if not set(terms) > set(choice.terms)]
         return missed + search_variance.of_rivals(others)
 
-    def _shift(self, estimator: Estimator, terms: Terms, chosen: Terms) -> Floats:
+    def _shift(self, estimator: Estimator, terms: Terms, choice: Choice) -> Floats:
         """How far other direct effects move the main quantity, in the first data set."""
         fitter, scores = self._fitter, self.scores(self.first)
-        main = self._solve(estimator, chosen, fitter, scores)
+        chosen = self._solve(estimator, choice.terms, fitter, scores)
         if len(self.first) > _MOST_KEPT:
             fitter = fitter.fork()  # so that the rival's arrays are not kept
         try:
-            rival = self._solve(estimator, terms, fitter, scores, main.solution).quantities[MAIN]
+            rival = self._solve(estimator, terms, fitter, scores, chosen.solution)
         except Error:
-            return np.full_like(main.quantities[MAIN].values, np.nan)
-        return estimator.shift(rival.values - main.quantities[MAIN].values, main.solution)
+            return np.full_like(chosen.main.values, np.nan)
+        move = rival.main.values - chosen.main.values
+        size = estimator.parameters(chosen.solution)
+        for each in (rival, chosen):  # towards a boundary, a parameter can move any distance
+            edges = each.solution.structure.maximum.boundary[:size]
+            move[len(move) - size :] -= edges @ (edges.T @ move[len(move) - size :])
+        return move
 
     def _settings(self, estimator: Estimator, main: Solution, choice: Choice) -> dict[str, Any]:
         question = self.question

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from causalca.causal.analysis import MAIN, Analysis
+from causalca.causal.analysis import ITEMS, MAIN, Analysis
 from causalca.causal.balance import Diagnostics
 from causalca.causal.class_treatment import class_effect
 from causalca.causal.dif_tables import dif_table, rivals_table
@@ -157,12 +157,16 @@ def _result(analysis: Analysis, given: dict[str, Any], options: Options) -> Effe
         assignment_for(method, given["assignment"]),
         question.regression,
         _nuisance(given, list(question.confounders))[2],
-        given["item_effects"],
     )
     used = question.used
     categorical = [*analysis.people.spec.nominal, *factors_of(used)]
     diagnostics = Diagnostics(arms, columns_of(used), categorical)
-    found = analysis.run(estimator, options, lambda s: diagnostics.add(s.exposure(arms.target)))
+    found = analysis.run(
+        estimator,
+        options,
+        lambda scores: diagnostics.add(scores.exposure(arms.target)),
+        estimator.items if given["item_effects"] else None,
+    )
 
     labels, fit = analysis.people.labels[outcome], found.measurement
     classes = Layout(arms, ["latent_class"], [(label,) for label in labels])
@@ -180,7 +184,7 @@ def _result(analysis: Analysis, given: dict[str, Any], options: Options) -> Effe
         shares = replace(shares, df=min(shares.df, max(diagnostics.degrees(), least)))
     tables, notes = main_tables(shares, classes, people, fit, options.se)
     notes += diagnostics.doubts(balance, adjust.weighted)
-    items = found.estimates.get("items")
+    items = found.estimates.get(ITEMS)
     settings: dict[str, Any] = {
         "outcome": outcome,
         "adjust": given["adjust"],

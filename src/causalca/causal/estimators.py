@@ -8,7 +8,6 @@ import numpy as np
 
 from causalca.arrays import Floats, Ints, group_sums
 from causalca.causal.adjustment import Adjustment, with_given
-from causalca.causal.analysis import MAIN
 from causalca.causal.arms import Arms
 from causalca.causal.learners import Learner
 from causalca.causal.propensity import Scores
@@ -49,7 +48,6 @@ class EffectEstimator:
     assignment: str | None
     regression: Sequence[Term]
     learner: Learner | None  # in place of the regression
-    item_effects: bool
 
     @property
     def reweights(self) -> bool:
@@ -60,8 +58,8 @@ class EffectEstimator:
         """Whether it is a weighted mean of each person's evidence, which needs no covariate."""
         return not self.adjust.modelled and self.method in LINEAR
 
-    def shift(self, change: Floats, solution: Solution) -> Floats:
-        return change
+    def parameters(self, solution: Solution) -> int:
+        return 0
 
     def plan(self, spec: Spec, adjustments: Mapping[str, Adjustment]) -> Plan:
         own = adjustments[self.outcome]
@@ -89,24 +87,17 @@ class EffectEstimator:
             for a in arms
         ]
 
-    def estimate(self, solution: Solution, scores: Scores) -> dict[str, Quantity]:
-        predictions = self._predictions(solution)
-        shares = self.adjust.shares(self, solution, scores, predictions)
-        found = {MAIN: shares}
-        if self.item_effects:
-            found["items"] = self._items(solution, scores, predictions, shares)
-        return found
+    def estimate(self, solution: Solution, scores: Scores) -> Quantity:
+        return self.adjust.shares(self, solution, scores, self._predictions(solution))
 
     def details(self, solution: Solution, scores: Scores) -> dict[str, Quantity]:
         step = solution.measurement(self.outcome)
         each = [step.profiles_at(self.arms.name, a) for a in range(len(self.arms.levels))]
         return {"profiles": profile_quantity(step, *map(np.array, zip(*each, strict=True)))}
 
-    def _items(
-        self, solution: Solution, scores: Scores, predictions: list[Prediction], shares: Quantity
-    ) -> Quantity:
+    def items(self, solution: Solution, scores: Scores, shares: Quantity) -> Quantity:
         """Each category's probability under each arm: through the classes and directly."""
-        step, arms = solution.measurement(self.outcome), len(predictions)
+        step, arms = solution.measurement(self.outcome), len(self.arms.levels)
         sample = scores.sample
         people = sample.frequencies * scores.population(self.arms.target).values
         mu, rows = shares.values.reshape(arms, -1), np.arange(len(people))
@@ -117,7 +108,7 @@ class EffectEstimator:
             evidence = solution.classifications[self.outcome].bch()[step.bound.record]
             by_arm = ((weights * (scores.arm == a))[:, None] * evidence for a in range(arms))
         else:
-            by_arm = (people[:, None] * prediction.at(rows) for prediction in predictions)
+            by_arm = (people[:, None] * each.at(rows) for each in self._predictions(solution))
         for a, members in enumerate(by_arm):
             counts = np.array([step.bound.totals(each) for each in members.T])
             profile, jacobian = profiles(

@@ -6,9 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.special import logit
 
-from causalca.arrays import Floats
 from causalca.causal.adjustment import Adjustment, with_given
-from causalca.causal.analysis import MAIN
 from causalca.causal.arms import Arms
 from causalca.causal.mediation_formula import Formula
 from causalca.causal.propensity import Scores
@@ -50,9 +48,8 @@ class MediationEstimator:
     def reweights(self) -> bool:
         return self.method != "one-step"
 
-    def shift(self, change: Floats, solution: Solution) -> Floats:
-        """Only u counts: a parameter at a boundary can move any distance."""
-        return change * (np.arange(len(change))[::-1] >= solution.structure.model.structural)
+    def parameters(self, solution: Solution) -> int:
+        return solution.structure.model.structural
 
     def plan(self, spec: Spec, adjustments: Mapping[str, Adjustment]) -> Plan:
         names, parts = (self.mediator, self.outcome), list(adjustments.values())
@@ -83,7 +80,7 @@ class MediationEstimator:
             return Description.of(solution.step_one[self.mediator], sample)
         return Description.of_steps(solution, fitter, sample)
 
-    def estimate(self, solution: Solution, scores: Scores) -> dict[str, Quantity]:
+    def estimate(self, solution: Solution, scores: Scores) -> Quantity:
         """The main quantity is u, followed by the structural parameters."""
         step, sample = solution.structure, scores.sample
         doubts.check_unique(step)
@@ -103,7 +100,7 @@ class MediationEstimator:
                 found[mean] = np.eye(len(own), len(u))
             return found
 
-        return {MAIN: Quantity(np.append(u, formula.beta), jacobians, lambda: (step.stage,))}
+        return Quantity(np.append(u, formula.beta), jacobians, lambda: (step.stage,))
 
     def formula(self, step: Step) -> Formula:
         return Formula.of(

@@ -51,7 +51,7 @@ def with_margin(missed: Floats, sampling: Floats) -> Floats:
     The posterior mean square alone is too small when weak DIF is in fact there.
     """
     values, vectors = np.linalg.eigh(np.nan_to_num(sampling))
-    varies = values > max(1e-9 * values.max(), 1e-18)
+    varies = values > max(1e-9 * values.max(initial=0), 1e-18)
     root, inverse = (vectors[:, varies] * values[varies] ** power for power in (0.5, -0.5))
     shares, axes = np.linalg.eigh(inverse.T @ missed @ inverse)
     return missed + weighted_square(root @ axes, (_STEEP * (shares - _USUAL)).clip(0, _WIDEST))
