@@ -186,6 +186,14 @@ def test_a_weighted_item_effect_is_the_difference_in_weighted_means():
     pd.testing.assert_frame_equal(result.effects, lca.effect(MODEL_A, data, "z", "c").effects)
 
 
+def test_an_item_that_one_arm_was_not_asked_is_predicted_from_the_classes():
+    data = population(z=0.5, a=lambda d: mediator(d.z), lost=lambda d: d.z)
+    with pytest.warns(lca.FitWarning, match="no one answered 'a3'"):
+        result = lca.effect(MODEL_A, blank(data, ["a3"]), "z", item_effects=True, frequencies="f")
+    found = result.item_effects.query("contrast == 'difference' and category == 1")["estimate"]
+    np.testing.assert_allclose(found, (mediator(1) - mediator(0)) * np.tanh(0.7), atol=1e-5)
+
+
 def test_the_paths_allow_for_dif_that_the_search_missed():
     data = population(
         z=0.5,

@@ -108,6 +108,9 @@ def _causal(found: Any, case: Case, said: str) -> Iterator[str]:
         yield "an arm has fewer than 10 people, with no warning"
     if isinstance(found, lca.Effect):
         yield from _table("probabilities", found.probabilities, "probability", found, said)
+        if (items := found.item_effects) is not None:
+            items = items[items["category"] != "mean"]
+            yield from _table("item effects", items, items["contrast"].to_numpy(), found, said)
         if not np.isfinite(found.propensity[["score", "weight"]]).all(axis=None):
             yield "a propensity score or weight is not finite"
         if not np.isfinite(found.balance[["smd_before", "smd_after"]].to_numpy(float)).all():
@@ -125,7 +128,7 @@ def _table(name: str, table: pd.DataFrame, scales: Any, owner: Any, said: str) -
     least, most = np.array([_RANGES[each] for each in scale], float).reshape(-1, 2).T
     ratio, bounded = np.isin(scale, ["ratio", "odds ratio"]), np.isfinite(most)
     p = table["p"].to_numpy(float) if "p" in table else np.full(len(x), np.nan)
-    flagged = table["boundary"].to_numpy(bool) if "boundary" in table else name != "effects"
+    flagged = table["boundary"].to_numpy(bool) if "boundary" in table else "effects" not in name
 
     def says(words: str) -> np.bool_:
         return np.bool_(re.search(words, said) is not None)
@@ -139,7 +142,7 @@ def _table(name: str, table: pd.DataFrame, scales: Any, owner: Any, said: str) -
         reach = 70 if settings["cluster"] or settings["imputations"] else 12
         drawn = table["effect"].to_numpy() == "indirect" if "effect" in table else np.False_
         excused = says(NO_ERRORS) | (ratio & says(NO_RATIO))
-        excused |= (name == "effects") & says(NO_INTERVAL)
+        excused |= name.endswith("effects") & says(NO_INTERVAL)
         broken = {
             "an estimate is not finite": ~np.isfinite(x) & ~(ratio & says(NO_RATIO)),
             "an interval is absent": absent & ~excused,

@@ -11,6 +11,7 @@ from causalca.arrays import Floats
 from causalca.causal import search_variance
 from causalca.causal.adjustment import Adjustment, adjust_for, check_baseline
 from causalca.causal.dif_search import Choice, DifSearch
+from causalca.causal.item_effects import every_direct_effect
 from causalca.causal.people import People, Question
 from causalca.causal.propensity import PropensityModel, Scores
 from causalca.classes import doubts
@@ -23,7 +24,7 @@ from causalca.classes.planning import by_items_answered, skipping_terms
 from causalca.classes.search import Terms
 from causalca.classes.structural import Plan, Solution, solve
 from causalca.data.sample import Sample
-from causalca.errors import Error
+from causalca.errors import Error, EstimationError
 from causalca.inference.estimates import Estimates
 from causalca.inference.sandwich import Quantity, Weights
 from causalca.inference.uncertainty import infer
@@ -32,6 +33,10 @@ from causalca.model.spec import Spec, columns_of, written
 MAIN = "main"  # the key of the quantity that the effects are computed from
 ITEMS = "items"
 _MOST_KEPT = 200_000  # rows whose results are kept for other estimators to share
+_TOO_WIDE = (
+    "`item_effects` gives every item a direct effect, and these data cannot support that model. "
+    "Leave that option out, or pass dif='declared' to assume no others than those in the model."
+)
 _RIVALS_MATTER = (
     "Other sets of direct effects fit about as well and give other estimates (see `rivals`). Most "
     "of the intervals' width is for that; declare the items that you have reason to suspect."
@@ -198,11 +203,17 @@ class Analysis:
         for name in people.names:
             fitter.anchor(main.measurement(name), name)
 
+        widest = choice.terms
+        if items and self.question.dif == "auto":
+            widest += every_direct_effect(people, self.question, estimator.reweights)
+
         def details(solved: _Solved, fitter: Fitter, scores: Scores) -> dict[str, Quantity]:
             found = estimator.details(solved.solution, scores)
-            if items and self.question.dif == "auto":
-                terms = self._search.every_term(choice, estimator.reweights)
-                solved = self._solve(estimator, terms, fitter, scores, solved.solution)
+            if widest != choice.terms:
+                try:
+                    solved = self._solve(estimator, widest, fitter, scores, solved.solution)
+                except Error as error:
+                    raise EstimationError(_TOO_WIDE) from error
             if items:
                 found[ITEMS] = items(solved.solution, scores, solved.main)
             return found

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, product, starmap
+from itertools import chain
 
 from causalca.causal.people import People, Question
 from causalca.classes.measurement import Fitter
@@ -100,14 +100,6 @@ class DifSearch:
         return list(
             dict.fromkeys(line.response for line in spec.dif if name in columns_of([line.term]))
         )
-
-    def every_term(self, choice: Choice, weighted: bool) -> Terms:
-        """A direct effect on every item, since one that was missed is part of that item's total.
-
-        Unweighted, the confounders need theirs too.
-        """
-        terms = [(Covariate(self.question.treatment),), *(() if weighted else self.question.used)]
-        return (*choice.terms, *starmap(Regression, product(self.people.spec.items, terms)))
 
     def without_weights(self, choice: Choice) -> Choice:
         """For a method that estimates the measurement model unweighted.

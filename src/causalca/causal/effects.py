@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from causalca.causal.analysis import ITEMS, MAIN, Analysis
@@ -12,6 +13,7 @@ from causalca.causal.effect_result import Effect
 from causalca.causal.effect_tables import Layout, main_tables
 from causalca.causal.estimators import ADJUSTMENTS, EffectEstimator
 from causalca.causal.extremes import effective_sizes
+from causalca.causal.item_effects import about_items, on_items
 from causalca.causal.learners import Learner, is_learner
 from causalca.causal.people import Question
 from causalca.causal.propensity import LINKS, Weighting
@@ -165,7 +167,7 @@ def _result(analysis: Analysis, given: dict[str, Any], options: Options) -> Effe
         estimator,
         options,
         lambda scores: diagnostics.add(scores.exposure(arms.target)),
-        estimator.items if given["item_effects"] else None,
+        partial(on_items, estimator) if given["item_effects"] else None,
     )
 
     labels, fit = analysis.people.labels[outcome], found.measurement
@@ -184,7 +186,10 @@ def _result(analysis: Analysis, given: dict[str, Any], options: Options) -> Effe
         shares = replace(shares, df=min(shares.df, max(diagnostics.degrees(), least)))
     tables, notes = main_tables(shares, classes, people, fit, options.se)
     notes += diagnostics.doubts(balance, adjust.weighted)
-    items = found.estimates.get(ITEMS)
+    items = None
+    if given["item_effects"]:
+        items = Layout(arms, ["item", "category"], cells, kinds).contrasts(found.estimates[ITEMS])
+        notes += about_items(items, analysis.people, options.se)
     settings: dict[str, Any] = {
         "outcome": outcome,
         "adjust": given["adjust"],
@@ -209,7 +214,7 @@ def _result(analysis: Analysis, given: dict[str, Any], options: Options) -> Effe
         balance=balance,
         _propensity=diagnostics.propensity(analysis.people.frames[0].index),
         sample_sizes=sizes,
-        item_effects=items and Layout(arms, ["item", "category"], cells, kinds).contrasts(items),
+        item_effects=items,
     )
 
 

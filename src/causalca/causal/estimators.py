@@ -15,10 +15,9 @@ from causalca.classes import doubts
 from causalca.classes.description import Description, profile_quantity
 from causalca.classes.measurement import Fitter
 from causalca.classes.prediction import Prediction, standardise
-from causalca.classes.profiles import profiles
 from causalca.classes.structural import Plan, Solution
 from causalca.data.sample import Sample
-from causalca.inference.sandwich import Jacobians, Quantity, Stage, Weights, added, chained
+from causalca.inference.sandwich import Jacobians, Quantity, Stage, Weights
 from causalca.model.encoding import Encoder
 from causalca.model.spec import Covariate, Spec, Term, columns_of
 
@@ -54,7 +53,7 @@ class EffectEstimator:
         return not self.adjust.modelled or self.method != "one-step"
 
     @property
-    def _linear(self) -> bool:
+    def linear(self) -> bool:
         """Whether it is a weighted mean of each person's evidence, which needs no covariate."""
         return not self.adjust.modelled and self.method in LINEAR
 
@@ -65,7 +64,7 @@ class EffectEstimator:
         own = adjustments[self.outcome]
         if self.adjust.modelled:
             terms = with_given(self.regression, own)
-        elif self._linear:
+        elif self.linear:
             terms = [(Covariate(self.arms.name),)]
         else:
             terms = own.marginal
@@ -80,7 +79,7 @@ class EffectEstimator:
     def describe(self, solution: Solution, fitter: Fitter, sample: Sample) -> Description:
         return Description.of(solution.measurement(self.outcome), sample)
 
-    def _predictions(self, solution: Solution) -> list[Prediction]:
+    def predictions(self, solution: Solution) -> list[Prediction]:
         step, arms = solution.structure, range(len(self.arms.levels))
         return [
             Prediction(step, step.bound.at(self.arms.name, a).memberships, self.outcome)
@@ -88,44 +87,12 @@ class EffectEstimator:
         ]
 
     def estimate(self, solution: Solution, scores: Scores) -> Quantity:
-        return self.adjust.shares(self, solution, scores, self._predictions(solution))
+        return self.adjust.shares(self, solution, scores, self.predictions(solution))
 
     def details(self, solution: Solution, scores: Scores) -> dict[str, Quantity]:
         step = solution.measurement(self.outcome)
         each = [step.profiles_at(self.arms.name, a) for a in range(len(self.arms.levels))]
         return {"profiles": profile_quantity(step, *map(np.array, zip(*each, strict=True)))}
-
-    def items(self, solution: Solution, scores: Scores, shares: Quantity) -> Quantity:
-        """Each category's probability under each arm: through the classes and directly."""
-        step, arms = solution.measurement(self.outcome), len(self.arms.levels)
-        sample = scores.sample
-        people = sample.frequencies * scores.population(self.arms.target).values
-        mu, rows = shares.values.reshape(arms, -1), np.arange(len(people))
-        values, direct, through = [], [], []
-        # Where a confounder has DIF, each class has its own mix of that confounder.
-        if self._linear:  # whose model of class lacks the confounder
-            weights = sample.frequencies * self.weights(scores).values
-            evidence = solution.classifications[self.outcome].bch()[step.bound.record]
-            by_arm = ((weights * (scores.arm == a))[:, None] * evidence for a in range(arms))
-        else:
-            by_arm = (people[:, None] * each.at(rows) for each in self._predictions(solution))
-        for a, members in enumerate(by_arm):
-            counts = np.array([step.bound.totals(each) for each in members.T])
-            profile, jacobian = profiles(
-                step.bound.at(self.arms.name, a), step.theta, self.outcome, counts
-            )
-            values.append(mu[a] @ profile)
-            direct.append(np.tensordot(mu[a], jacobian, 1))
-            through.append(np.kron(np.eye(arms)[a], profile.T))
-
-        def jacobians() -> Jacobians:
-            own = {step.stage: np.vstack(direct)}
-            return added(chained(np.vstack(through), shares.jacobians()), own)
-
-        def last() -> tuple[Stage, ...]:
-            return tuple(dict.fromkeys((*shares.last(), step.stage)))
-
-        return Quantity(np.concatenate(values), jacobians, last)
 
 
 def _standardised(
