@@ -43,15 +43,18 @@ def test_strong_dif_is_not_blamed_on_the_sound_items(seed):
 
 
 def test_a_few_dominant_weights_cost_degrees_of_freedom():
-    def reach(cell, **options):
+    def reach(cell, table="effects", **options):
         data = CELLS[cell].sample(np.random.default_rng(0))
         result = lca.effect(MODELS["o"], data, **OPTIONS, **options)
-        row, people = result.effects.iloc[0], result.propensity
+        row, people = getattr(result, table).iloc[0], result.propensity
         parts = (people["weight"] / people.groupby("arm")["weight"].transform("sum")) ** 2
         return (row["upper"] - row["estimate"]) / row["se"], parts.sum() ** 2 / (parts**2).sum()
 
     found, degrees = reach("500, 0.8, poor overlap")
     assert degrees < 50
     assert found == pytest.approx(stats.t.ppf(0.975, 1 / (1 / degrees - 0.01)))
+    assert reach("500, 0.8, poor overlap", "item_effects", item_effects=True)[0] == pytest.approx(
+        found
+    )
     assert reach("500, 0.8")[0] == pytest.approx(1.96, abs=0.01)
     assert reach("500, 0.8, poor overlap", adjust="regression")[0] == pytest.approx(1.96, abs=0.01)

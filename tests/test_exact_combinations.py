@@ -1,7 +1,5 @@
 """Features in combination, on exact populations that are built one binary variable at a time."""
 
-from itertools import product
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -152,27 +150,63 @@ def scaled(data, people):
     return data.assign(f=data["f"] * people / data["f"].sum())
 
 
+def on_item(result, category=1):
+    rows = result.item_effects.query("item == 'a0' and contrast == 'difference'")
+    return rows["estimate"][rows["category"] == category].tolist()
+
+
 @pytest.mark.parametrize(
-    ("adjust", "method"),
+    "options",
     [
-        *product(["ipw", "regression"], ["one-step", "two-step", "three-step", "bch"]),
-        ("aipw", "bch"),
+        {},
+        {"adjust": "regression"},
+        {"adjust": "aipw"},
+        {"step_one": "unweighted"},
+        {"dif": "declared"},
     ],
+    ids=str,
 )
-@pytest.mark.parametrize("dif", ["z", "c"])
-def test_item_effects_hold_dif_that_the_search_missed(adjust, method, dif):
-    c, options = np.array([0, 1]), {"adjust": adjust, "method": method, "frequencies": "f"}
+@pytest.mark.parametrize(("estimand", "share"), [("ate", 0.3), ("att", 0.7244), ("atc", 0.1157)])
+def test_item_effects_hold_direct_effects_that_the_model_lacks(options, estimand, share):
+    def chance(z, c, a):
+        return expit(2.8 * a - 1.4 + c / 2 + z * (1.5 * c - 0.4))
 
-    def mean(z):
-        direct = z if dif == "z" else c
-        return outcome(z, c) * expit(direct + 1.4) + (1 - outcome(z, c)) * expit(direct - 1.4)
+    def mean(z, c):
+        return outcome(z, c) * chance(z, c, 1) + (1 - outcome(z, c)) * chance(z, c, 0)
 
-    result = lca.effect(
-        MODEL_A, scaled(confounded(dif), 300), "z", "c", item_effects=True, **options
+    data = population(
+        c=0.3,
+        z=lambda d: expit(3 * d.c - 2),
+        a=lambda d: outcome(d.z, d.c),
+        a0=lambda d: chance(d.z, d.c, d.a),
     )
+    options = options | {"estimand": estimand, "item_effects": True, "frequencies": "f"}
+    result = lca.effect(MODEL_A, scaled(data, 300), "z", "c", **options)
+    truth = share * (mean(1, 1) - mean(0, 1)) + (1 - share) * (mean(1, 0) - mean(0, 0))
+    assert on_item(result) == pytest.approx([truth], abs=2e-5)
+
+
+def test_item_effects_when_other_answers_decide_who_skips_the_item():
+    data = population(
+        z=0.5,
+        a=lambda d: mediator(d.z),
+        a0=lambda d: expit(2.8 * d.a - 1.4 + d.z / 2),
+        a1=lambda d: expit(2.8 * d.a - 1.4),
+        lost=lambda d: 0.7 * d.a1 * d.z + 0.1,
+    )
+    shares = data.query("a0 == 1").groupby("z")["f"].sum() / data.groupby("z")["f"].sum()
+    data = scaled(blank(data, ["a0"]), 300)
+    result = lca.effect(MODEL_A, data, "z", item_effects=True, frequencies="f")
     assert result.dif.empty
-    found = result.item_effects.query("item == 'a0' and category == 1")["estimate"].iloc[0]
-    assert found == pytest.approx((mean(1) - mean(0)) @ [0.7, 0.3], abs=1e-3)
+    assert on_item(result) == pytest.approx([shares[1] - shares[0]], abs=1e-5)
+
+
+@pytest.mark.parametrize("lost", [0, 0.3])
+def test_each_category_of_an_ordinal_item_has_its_own_effect(lost):
+    data = population(z=0.5, a=lambda d: mediator(d.z), middle=lambda d: 0.2 + d.z / 4, lost=lost)
+    data = blank(data.assign(a0=np.where(data["middle"], 1, 2 * data["a0"])), ["a0"])
+    result = lca.effect(f"{MODEL_A}; ordinal: a0", data, "z", item_effects=True, frequencies="f")
+    assert on_item(result) == pytest.approx([0.25], abs=1e-5)
 
 
 def test_a_weighted_item_effect_is_the_difference_in_weighted_means():
@@ -186,12 +220,23 @@ def test_a_weighted_item_effect_is_the_difference_in_weighted_means():
     pd.testing.assert_frame_equal(result.effects, lca.effect(MODEL_A, data, "z", "c").effects)
 
 
-def test_an_item_that_one_arm_was_not_asked_is_predicted_from_the_classes():
-    data = population(z=0.5, a=lambda d: mediator(d.z), lost=lambda d: d.z)
-    with pytest.warns(lca.FitWarning, match="no one answered 'a3'"):
-        result = lca.effect(MODEL_A, blank(data, ["a3"]), "z", item_effects=True, frequencies="f")
-    found = result.item_effects.query("contrast == 'difference' and category == 1")["estimate"]
-    np.testing.assert_allclose(found, (mediator(1) - mediator(0)) * np.tanh(0.7), atol=1e-5)
+def test_nothing_is_claimed_about_an_item_in_an_arm_that_was_not_asked(tmp_path):
+    data = population(
+        z=0.5,
+        lost=lambda d: d.z / 2,
+        a=lambda d: mediator(d.z),
+        a0=lambda d: expit(2.8 * d.a - 1.4 + d.z),
+    )
+    shares = data.query("a0 == 1").groupby("z")["f"].sum() / data.groupby("z")["f"].sum()
+    data = blank(data, ["a0"]).assign(z=data["z"] + data["lost"])
+    with pytest.warns(lca.FitWarning, match="omits 'a0'"):
+        result = lca.effect(MODEL_A, data, "z", control=0, item_effects=True, frequencies="f")
+    assert on_item(result) == pytest.approx([shares[1] - shares[0]], abs=1e-5)
+    assert set(result.profiles.dropna().query("item == 'a0'")["arm"]) == {0, 1}
+    assert "a0" in result.summary()
+    assert result.plot("profiles").axes
+    result.save(tmp_path / "result.json")
+    pd.testing.assert_frame_equal(lca.load(tmp_path / "result.json").profiles, result.profiles)
 
 
 def test_the_paths_allow_for_dif_that_the_search_missed():

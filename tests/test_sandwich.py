@@ -80,9 +80,14 @@ def test_three_arms(monkeypatch):
     check_influence(monkeypatch, effect_of(MODEL, treated=2, estimand="att"), data)
 
 
-def test_effects_on_items(monkeypatch):
+@pytest.mark.parametrize("missing", [False, True])
+def test_effects_on_items(monkeypatch, missing):
     analyse = effect_of(f"{MODEL}; y3 + y6 ~ z", "item_effects", item_effects=True)
-    check_influence(monkeypatch, analyse, treatment_population(**FROM_TREATMENT)[0])
+    data = treatment_population(**FROM_TREATMENT)[0]
+    skipped = data.assign(y3=np.nan, f=data["f"] * (0.2 + data["z"] * (data["y1"] == 1)))
+    check_influence(
+        monkeypatch, analyse, pd.concat([data, *[skipped] * missing], ignore_index=True)
+    )
 
 
 @pytest.mark.parametrize("options", METHODS, ids=str)

@@ -11,7 +11,6 @@ from causalca.arrays import Floats
 from causalca.causal import search_variance
 from causalca.causal.adjustment import Adjustment, adjust_for, check_baseline
 from causalca.causal.dif_search import Choice, DifSearch
-from causalca.causal.item_effects import every_direct_effect
 from causalca.causal.people import People, Question
 from causalca.causal.propensity import PropensityModel, Scores
 from causalca.classes import doubts
@@ -24,7 +23,7 @@ from causalca.classes.planning import by_items_answered, skipping_terms
 from causalca.classes.search import Terms
 from causalca.classes.structural import Plan, Solution, solve
 from causalca.data.sample import Sample
-from causalca.errors import Error, EstimationError
+from causalca.errors import Error
 from causalca.inference.estimates import Estimates
 from causalca.inference.sandwich import Quantity, Weights
 from causalca.inference.uncertainty import infer
@@ -33,10 +32,6 @@ from causalca.model.spec import Spec, columns_of, written
 MAIN = "main"  # the key of the quantity that the effects are computed from
 ITEMS = "items"
 _MOST_KEPT = 200_000  # rows whose results are kept for other estimators to share
-_TOO_WIDE = (
-    "`item_effects` gives every item a direct effect, and these data cannot support that model. "
-    "Leave that option out, or pass dif='declared' to assume no others than those in the model."
-)
 _RIVALS_MATTER = (
     "Other sets of direct effects fit about as well and give other estimates (see `rivals`). Most "
     "of the intervals' width is for that; declare the items that you have reason to suspect."
@@ -101,7 +96,7 @@ class Analysis:
             question.weighting, arms, self.first, people.spec.nominal
         )
         self._scores: dict[Sample, Scores] = {}
-        self._skipping = {
+        self.skipping = {
             name: skipping_terms(
                 people.spec.measurement(name), question.used, self.first, arms.name
             )
@@ -135,7 +130,7 @@ class Analysis:
     def _adjustment(self, name: str, terms: Terms, by_arm: bool = False) -> Adjustment:
         spec, question = self.people.spec.adding(terms).measurement(name), self.question
         return adjust_for(
-            spec, question.treatment, question.regression, self._skipping[name], self.first, by_arm
+            spec, question.treatment, question.regression, self.skipping[name], self.first, by_arm
         )
 
     def _weighted(self, estimator: Estimator, terms: Terms) -> bool:
@@ -189,11 +184,11 @@ class Analysis:
         estimator: Estimator,
         options: Options,
         observe: Callable[[Scores], None] | None = None,
-        items: Callable[[Solution, Scores, Quantity], Quantity] | None = None,
+        items: Callable[[Scores, bool], Quantity] | None = None,
     ) -> Outcome:
         """Estimates, pooled and with standard errors. `observe` sees each data set's scores.
 
-        `items` gives the total effects on the items, from a solution and its main quantity.
+        `items` gives the items' means, from the scores and whether they are a replicate's.
         """
         if not METHODS[estimator.method].stepwise:
             refuse("step_one", self.question.step_one, "with method='one-step'")
@@ -203,33 +198,22 @@ class Analysis:
         for name in people.names:
             fitter.anchor(main.measurement(name), name)
 
-        widest = choice.terms
-        if items and self.question.dif == "auto":
-            widest += every_direct_effect(people, self.question, estimator.reweights)
-
-        def details(solved: _Solved, fitter: Fitter, scores: Scores) -> dict[str, Quantity]:
+        def details(solved: _Solved, scores: Scores, replicate: bool) -> dict[str, Quantity]:
             found = estimator.details(solved.solution, scores)
-            if widest != choice.terms:
-                try:
-                    solved = self._solve(estimator, widest, fitter, scores, solved.solution)
-                except Error as error:
-                    raise EstimationError(_TOO_WIDE) from error
-            if items:
-                found[ITEMS] = items(solved.solution, scores, solved.main)
-            return found
+            return found | ({ITEMS: items(scores, replicate)} if items else {})
 
         def analyse(sample: Sample) -> dict[str, Quantity]:
             scores = self.scores(sample)
             if observe:
                 observe(scores)
             solved = self._solve(estimator, choice.terms, fitter, scores)
-            rest = details(solved, fitter, scores) | builder.add(solved.description)
+            rest = details(solved, scores, False) | builder.add(solved.description)
             return {MAIN: solved.main} | rest
 
         def replicate(sample: Sample) -> dict[str, Quantity]:
             scores, own = self._propensity.fit(sample), fitter.fork()
             solved = self._solve(estimator, choice.terms, own, scores)
-            rest = details(solved, own, scores) | solved.description.quantities(builder.prefix)
+            rest = details(solved, scores, True) | solved.description.quantities(builder.prefix)
             again = self._search.choose(sample, scores.weights(None), replicate=True)
             terms = (again if estimator.reweights else replace(choice, found=again.found)).terms
             if terms != choice.terms:
@@ -304,7 +288,7 @@ class Analysis:
             "dif": question.dif,
             "step_one": step_one if METHODS[estimator.method].stepwise else None,
             "missing_items_follow": columns_of(
-                t for terms in self._skipping.values() for t in terms
+                t for terms in self.skipping.values() for t in terms
             ),
             "nonresponse_follows": self.people.nonresponse,
         }

@@ -8,7 +8,9 @@ import pandas as pd
 from causalca.arrays import Floats
 from causalca.causal.analysis import MAIN, Outcome
 from causalca.causal.dif_search import Choice
-from causalca.model.spec import Covariate, Regression, Spec, written
+from causalca.causal.people import People
+from causalca.inference.estimates import COLUMNS
+from causalca.model.spec import Covariate, Regression, Spec, columns_of, written
 
 Rows = tuple[list[str], list[tuple]]  # column names, and rows that end in an estimate
 
@@ -36,3 +38,13 @@ def rivals_table(outcome: Outcome, differences: Callable[[Floats], Rows]) -> pd.
         rows += [(*lead, *row) for row in differences(values)[1]]
     names = differences(outcome.estimates[MAIN].values)[0]
     return pd.DataFrame(rows, columns=["added", "chosen", "bic", *names, "estimate"])
+
+
+def determined(profiles: pd.DataFrame, people: People, choice: Choice) -> pd.DataFrame:
+    """Profiles by arm, blank for an item with DIF in an arm that never answered it."""
+    dif = people.spec.adding(choice.terms).dif
+    varying = {line.response for line in dif if people.arms.name in columns_of([line.term])}
+    for arm, item in people.unasked() if varying else ():
+        if item in varying:
+            profiles.loc[(profiles["arm"] == arm) & (profiles["item"] == item), COLUMNS] = np.nan
+    return profiles

@@ -2,18 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
+
+import numpy as np
 
 from causalca.causal.analysis import ITEMS, MAIN, Analysis
 from causalca.causal.balance import Diagnostics
 from causalca.causal.class_treatment import class_effect
-from causalca.causal.dif_tables import dif_table, rivals_table
+from causalca.causal.dif_tables import determined, dif_table, rivals_table
 from causalca.causal.effect_result import Effect
 from causalca.causal.effect_tables import Layout, main_tables
 from causalca.causal.estimators import ADJUSTMENTS, EffectEstimator
 from causalca.causal.extremes import effective_sizes
-from causalca.causal.item_effects import about_items, on_items
+from causalca.causal.item_effects import ItemMeans, finished
 from causalca.causal.learners import Learner, is_learner
 from causalca.causal.people import Question
 from causalca.causal.propensity import LINKS, Weighting
@@ -35,6 +36,7 @@ from causalca.classes.profiles import families, profile_labels
 from causalca.data.files import Missing
 from causalca.engine.runtime import using
 from causalca.errors import OptionError, listing
+from causalca.inference.estimates import Estimates
 from causalca.model.formula import Formula, parse_terms, settled
 from causalca.model.spec import Covariate, Term, columns_of, factors_of, unique_terms
 from causalca.result import doubts
@@ -109,7 +111,7 @@ def effect(
         truncate: Cap the weights at this quantile from each end, such as 0.01.
         trim: Leave out people whose chance of some arm is below this.
         folds: For cross-fitting scikit-learn models; 5 by default.
-        item_effects: Also estimate the treatment's total effect on each item.
+        item_effects: Also estimate the treatment's total effect on each item, by weighting.
         impute_treatment: Impute a missing treatment instead of leaving the row out.
 
     Example:
@@ -163,11 +165,11 @@ def _result(analysis: Analysis, given: dict[str, Any], options: Options) -> Effe
     used = question.used
     categorical = [*analysis.people.spec.nominal, *factors_of(used)]
     diagnostics = Diagnostics(arms, columns_of(used), categorical)
+    means = None
+    if given["item_effects"]:
+        means = ItemMeans(analysis.people, question, options, analysis.skipping[outcome])
     found = analysis.run(
-        estimator,
-        options,
-        lambda scores: diagnostics.add(scores.exposure(arms.target)),
-        partial(on_items, estimator) if given["item_effects"] else None,
+        estimator, options, lambda scores: diagnostics.add(scores.exposure(arms.target)), means
     )
 
     labels, fit = analysis.people.labels[outcome], found.measurement
@@ -180,16 +182,22 @@ def _result(analysis: Analysis, given: dict[str, Any], options: Options) -> Effe
     people = sizes["effective"].to_numpy()
     if not adjust.weighted:
         people = effective_sizes(analysis.first, arms)
-    shares = found.estimates[MAIN]
-    if adjust.weighted and not question.weighting.randomised:
-        least = len(shares.values)  # which the overall test needs
-        shares = replace(shares, df=min(shares.df, max(diagnostics.degrees(), least)))
+
+    def weighted(estimates: Estimates) -> Estimates:
+        least = len(found.estimates[MAIN].values)  # which the overall test needs
+        degrees = np.inf if question.weighting.randomised else max(diagnostics.degrees(), least)
+        return replace(estimates, df=min(estimates.df, degrees))
+
+    shares = weighted(found.estimates[MAIN]) if adjust.weighted else found.estimates[MAIN]
     tables, notes = main_tables(shares, classes, people, fit, options.se)
-    notes += diagnostics.doubts(balance, adjust.weighted)
+    notes += diagnostics.doubts(balance, adjust.weighted or means is not None)
     items = None
-    if given["item_effects"]:
-        items = Layout(arms, ["item", "category"], cells, kinds).contrasts(found.estimates[ITEMS])
-        notes += about_items(items, analysis.people, options.se)
+    if means:
+        layout = Layout(arms, ["item", "category"], cells, kinds)
+        items = layout.contrasts(weighted(found.estimates[ITEMS]))
+        items, more = finished(items, analysis.people, options.se)
+        notes += more
+    by_arm = profiles.by_arm(found.estimates["profiles"])
     settings: dict[str, Any] = {
         "outcome": outcome,
         "adjust": given["adjust"],
@@ -208,7 +216,7 @@ def _result(analysis: Analysis, given: dict[str, Any], options: Options) -> Effe
         settings=settings | found.settings | as_stated(given),
         **tables,
         measurement=fit,
-        profiles=profiles.by_arm(found.estimates["profiles"]),
+        profiles=determined(by_arm, analysis.people, found.choice),
         dif=dif_table(analysis.people.spec, found.choice),
         rivals=rivals_table(found, classes.differences),
         balance=balance,

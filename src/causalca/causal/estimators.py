@@ -53,7 +53,7 @@ class EffectEstimator:
         return not self.adjust.modelled or self.method != "one-step"
 
     @property
-    def linear(self) -> bool:
+    def _linear(self) -> bool:
         """Whether it is a weighted mean of each person's evidence, which needs no covariate."""
         return not self.adjust.modelled and self.method in LINEAR
 
@@ -64,7 +64,7 @@ class EffectEstimator:
         own = adjustments[self.outcome]
         if self.adjust.modelled:
             terms = with_given(self.regression, own)
-        elif self.linear:
+        elif self._linear:
             terms = [(Covariate(self.arms.name),)]
         else:
             terms = own.marginal
@@ -79,15 +79,11 @@ class EffectEstimator:
     def describe(self, solution: Solution, fitter: Fitter, sample: Sample) -> Description:
         return Description.of(solution.measurement(self.outcome), sample)
 
-    def predictions(self, solution: Solution) -> list[Prediction]:
-        step, arms = solution.structure, range(len(self.arms.levels))
-        return [
-            Prediction(step, step.bound.at(self.arms.name, a).memberships, self.outcome)
-            for a in arms
-        ]
-
     def estimate(self, solution: Solution, scores: Scores) -> Quantity:
-        return self.adjust.shares(self, solution, scores, self.predictions(solution))
+        step, arms = solution.structure, range(len(self.arms.levels))
+        bounds = (step.bound.at(self.arms.name, a) for a in arms)
+        predictions = [Prediction(step, bound.memberships, self.outcome) for bound in bounds]
+        return self.adjust.shares(self, solution, scores, predictions)
 
     def details(self, solution: Solution, scores: Scores) -> dict[str, Quantity]:
         step = solution.measurement(self.outcome)

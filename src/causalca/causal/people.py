@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from causalca.arrays import group_sums
 from causalca.causal.arms import read_arms
 from causalca.causal.nonresponse import responders
 from causalca.causal.propensity import Weighting
@@ -92,6 +93,13 @@ class People:
         )
         if options.se != "none":
             self._check_replicated(self.samples[0])
+
+    def unasked(self) -> set[tuple[Any, str]]:
+        """Each arm and item with no answer, whose direct effect nothing determines."""
+        sample, levels, items = self.samples[0], self.arms.levels, self.spec.items
+        arm = sample.columns[self.arms.name].recode(levels)
+        given = group_sums(arm, sample.observed(items).T.astype(float), len(levels))
+        return {(levels[a], items[j]) for a, j in np.argwhere(given == 0)}
 
     def _check_imputable(self, sample: Sample, names: Sequence[str]) -> list[str]:
         """Stops at a column that an arm never gave. Returns doubts about those that few gave."""
