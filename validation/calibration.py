@@ -215,7 +215,7 @@ def main() -> None:
     add("--others", type=int, help="fewer samples for the estimators that are not the defaults")
     add("--cells", default="", help="only those whose name has this text")
     add("--verbs", default="effect,mediate")
-    add("--keep", type=Path, help="a folder for finished work; empty it when the package changes")
+    add("--keep", type=Path, help="a folder for finished work; empty it when any code changes")
     add("--csv", type=Path, help="where to write the whole table")
     add("--jobs", type=int, default=-1)
     options = parser.parse_args()
