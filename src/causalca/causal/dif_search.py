@@ -12,7 +12,7 @@ from causalca.classes.search import Found, Terms, search
 from causalca.classes.term_tests import Line, Test, score_tests
 from causalca.data.sample import Sample
 from causalca.inference.sandwich import Weights
-from causalca.model.spec import Covariate, Regression, Spec, columns_of
+from causalca.model.spec import Covariate, Regression, Spec
 
 _RIVALS = 2
 _WIDEST = 3  # DIF that several items share passes for an effect on the class until all are freed
@@ -89,17 +89,14 @@ class DifSearch:
         self, fitter: Fitter, spec: Spec, sample: Sample, weights: Weights, strictness: float
     ) -> Found | None:
         """Search the items without a direct effect of the treatment, until half have one."""
-        taken, arm = self._affected(spec), (Covariate(self.question.treatment),)
+        taken, arm = (
+            spec.affected_by(self.question.treatment),
+            (Covariate(self.question.treatment),),
+        )
         candidates = [Regression(item, arm) for item in spec.items if item not in taken]
         if (most := len(spec.items) // 2 - len(taken)) <= 0:
             return None
         return search(fitter, spec, sample, weights, candidates, most, strictness, _WIDEST)
-
-    def _affected(self, spec: Spec) -> list[str]:
-        name = self.question.treatment
-        return list(
-            dict.fromkeys(line.response for line in spec.dif if name in columns_of([line.term]))
-        )
 
     def without_weights(self, choice: Choice) -> Choice:
         """For a method that estimates the measurement model unweighted.
@@ -111,7 +108,8 @@ class DifSearch:
         tests: dict[Line, Test] = {}
         own = Choice(choice.found).terms
         for name in self.people.names if self.question.dif == "auto" and self._confounded else ():
-            items = self._affected(self.people.spec.adding(choice.terms).measurement(name))
+            chosen = self.people.spec.adding(choice.terms).measurement(name)
+            items = chosen.affected_by(self.question.treatment)
             spec = self.people.spec.adding(own).measurement(name)
             spec = spec.predicting(name, self.question.regression)
             lines: Sequence[Line] = [

@@ -10,7 +10,7 @@ from causalca.causal.analysis import MAIN, Outcome
 from causalca.causal.dif_search import Choice
 from causalca.causal.people import People
 from causalca.inference.estimates import COLUMNS
-from causalca.model.spec import Covariate, Regression, Spec, columns_of, written
+from causalca.model.spec import Covariate, Regression, Spec, written
 
 Rows = tuple[list[str], list[tuple]]  # column names, and rows that end in an estimate
 
@@ -42,8 +42,7 @@ def rivals_table(outcome: Outcome, differences: Callable[[Floats], Rows]) -> pd.
 
 def determined(profiles: pd.DataFrame, people: People, choice: Choice) -> pd.DataFrame:
     """Profiles by arm, blank for an item with DIF in an arm that never answered it."""
-    dif = people.spec.adding(choice.terms).dif
-    varying = {line.response for line in dif if people.arms.name in columns_of([line.term])}
+    varying = people.spec.adding(choice.terms).affected_by(people.arms.name)
     for arm, item in people.unasked() if varying else ():
         if item in varying:
             profiles.loc[(profiles["arm"] == arm) & (profiles["item"] == item), COLUMNS] = np.nan

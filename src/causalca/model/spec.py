@@ -125,6 +125,11 @@ class Spec:
         named = set(columns_of(self.terms(response)))
         return [name for name in self.names if name in named]
 
+    def affected_by(self, column: str) -> list[str]:
+        """The items on which it has a direct effect."""
+        lines = (line for line in self.dif if column in columns_of([line.term]))
+        return list(dict.fromkeys(line.response for line in lines))
+
     def declared(self, name: str) -> Declaration | None:
         return next((scale for scale in self.scales if scale.name == name), None)
 
