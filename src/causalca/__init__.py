@@ -1,56 +1,29 @@
 """Causal inference with latent classes."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+# The imports are lazy, so that `causalca --help` does not wait for numba and pandas.
+lazy from importlib.metadata import version
 
 from causalca.errors import DataError, Error, EstimationError, FitWarning, ModelError, OptionError
-
-if TYPE_CHECKING:
-    from causalca.causal.approaches import compare_approaches
-    from causalca.causal.effect_result import Effect
-    from causalca.causal.effects import effect
-    from causalca.causal.mediation import mediate
-    from causalca.causal.mediation_result import Approaches, Mediation
-    from causalca.classes.enumeration import Comparison, compare
-    from causalca.classes.fit_result import Fit
-    from causalca.classes.fitting import fit
-    from causalca.classes.nested import compare_nested
-    from causalca.data.files import example, read
-    from causalca.estimator import LatentClassModel
-    from causalca.latent_gold.running import lgs, translate_lgs
-    from causalca.simulation.papers import Reproduction, paper_designs, reproduce
-    from causalca.simulation.populations import Population
-    from causalca.simulation.powers import Power, power
-    from causalca.simulation.replicates import Design
-    from causalca.simulation.sampling import simulate
-    from causalca.simulation.stating import population
-    from causalca.simulation.studies import Study, study
-    from causalca.storage.files import load
-
-# Imported on first use, so that `causalca --help` does not wait for numba and pandas.
-_MODULES = {
-    "causal.approaches": ["compare_approaches"],
-    "causal.effect_result": ["Effect"],
-    "causal.effects": ["effect"],
-    "causal.mediation": ["mediate"],
-    "causal.mediation_result": ["Approaches", "Mediation"],
-    "classes.enumeration": ["Comparison", "compare"],
-    "classes.fit_result": ["Fit"],
-    "classes.fitting": ["fit"],
-    "classes.nested": ["compare_nested"],
-    "data.files": ["example", "read"],
-    "estimator": ["LatentClassModel"],
-    "latent_gold.running": ["lgs", "translate_lgs"],
-    "simulation.papers": ["Reproduction", "paper_designs", "reproduce"],
-    "simulation.populations": ["Population"],
-    "simulation.powers": ["Power", "power"],
-    "simulation.replicates": ["Design"],
-    "simulation.sampling": ["simulate"],
-    "simulation.stating": ["population"],
-    "simulation.studies": ["Study", "study"],
-    "storage.files": ["load"],
-}
-_HOMES = {name: module for module, names in _MODULES.items() for name in names}
+lazy from causalca.causal.approaches import compare_approaches
+lazy from causalca.causal.effect_result import Effect
+lazy from causalca.causal.effects import effect
+lazy from causalca.causal.mediation import mediate
+lazy from causalca.causal.mediation_result import Approaches, Mediation
+lazy from causalca.classes.enumeration import Comparison, compare
+lazy from causalca.classes.fit_result import Fit
+lazy from causalca.classes.fitting import fit
+lazy from causalca.classes.nested import compare_nested
+lazy from causalca.data.files import example, read
+lazy from causalca.estimator import LatentClassModel
+lazy from causalca.latent_gold.running import lgs, translate_lgs
+lazy from causalca.simulation.papers import Reproduction, paper_designs, reproduce
+lazy from causalca.simulation.populations import Population
+lazy from causalca.simulation.powers import Power, power
+lazy from causalca.simulation.replicates import Design
+lazy from causalca.simulation.sampling import simulate
+lazy from causalca.simulation.stating import population
+lazy from causalca.simulation.studies import Study, study
+lazy from causalca.storage.files import load
 
 __all__ = [
     "Approaches",
@@ -90,12 +63,10 @@ __all__ = [
 ]
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> str:
     if name == "__version__":
-        return import_module("importlib.metadata").version("causalca")
-    if name not in _HOMES:
-        raise AttributeError(f"module 'causalca' has no attribute '{name}'")
-    return getattr(import_module(f"causalca.{_HOMES[name]}"), name)
+        return version("causalca")
+    raise AttributeError(f"module 'causalca' has no attribute '{name}'")
 
 
 def __dir__() -> list[str]:

@@ -31,7 +31,7 @@ except ImportError:
     class BaseEstimator:  # type: ignore[no-redef]
         def __new__(cls, *_: Any, **__: Any) -> Self:
             raise ImportError(
-                "LatentClassModel needs scikit-learn 1.6 or later. Install causalca with its "
+                "LatentClassModel needs scikit-learn 1.10 or later. Install causalca with its "
                 "`sklearn` extra, or run: pip install -U scikit-learn"
             )
 

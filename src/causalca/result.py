@@ -5,15 +5,20 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
 import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from causalca.arrays import Floats
 from causalca.errors import DataError, FitWarning
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
+lazy from causalca.report.article import display
+lazy from causalca.report.files import write
+lazy from causalca.report.formats.terminal import as_text
+lazy from causalca.report.formats.web import fragment
+lazy from causalca.report.kinds import draw, summarise
+lazy from causalca.report.plain import to_plain
+lazy from causalca.storage.files import save
 
 
 class Summary(str):
@@ -31,11 +36,12 @@ class Result:
     settings: Mapping[str, Any]  # the options as they were used, with defaults filled in
     _saved_origin: Mapping[str, Any] | None = field(default=None, kw_only=True)  # see origin.py
 
+    def __post_init__(self) -> None:
+        for name in ("left_out", "settings"):
+            object.__setattr__(self, name, frozendict(getattr(self, name)))
+
     def summary(self) -> Summary:
         """The result as text, 80 columns wide."""
-        from causalca.report.formats.terminal import as_text
-        from causalca.report.kinds import summarise
-
         return Summary(as_text(summarise(self)))
 
     def report(self, path: str | Path, plots: Sequence[str] | None = None) -> Path:
@@ -45,26 +51,17 @@ class Result:
             path: Ending in .html, .docx, .tex, .md or .xlsx.
             plots: The kinds of `plot` to include; by default, all that apply.
         """
-        from causalca.report.files import write
-
         return write(self, path, plots)
 
     def _repr_html_(self) -> str:
-        from causalca.report.article import display
-        from causalca.report.formats.web import fragment
-
         return fragment(display(self))
 
     def to_dict(self) -> dict[str, Any]:
         """The tables and settings as plain lists and dicts, without person-level data."""
-        from causalca.report.plain import to_plain
-
         return to_plain(self)
 
-    def plot(self, kind: str | None = None) -> "Figure":
+    def plot(self, kind: str | None = None) -> Figure:
         """A matplotlib figure. An unknown `kind` is an error that lists the kinds."""
-        from causalca.report.kinds import draw
-
         return draw(self, kind)
 
     def save(self, path: str | os.PathLike[str], people: bool = False) -> None:
@@ -74,8 +71,6 @@ class Result:
         The knots of a spline are kept either way; they are values of its covariate, and include
         the smallest and the largest.
         """
-        from causalca.storage.files import save
-
         save(self, path, people)
 
     def __repr__(self) -> str:

@@ -26,7 +26,7 @@ LINEAR = ("bch", "naive")  # methods whose evidence can be weighted person by pe
 
 class Adjust(NamedTuple):
     # From each arm's predictions to the class probabilities, by arm and then by class.
-    shares: Callable[["EffectEstimator", Solution, Scores, list[Prediction]], Quantity]
+    shares: Callable[[EffectEstimator, Solution, Scores, list[Prediction]], Quantity]
     methods: tuple[str, ...]  # the default first
     options: tuple[str, ...]  # those of `effect` that only some adjustments can honour
     likelihood: bool  # has one, so takes se="hessian"

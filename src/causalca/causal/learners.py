@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+lazy from sklearn.base import clone
+lazy from sklearn.utils.validation import has_fit_parameter
 
 from causalca.arrays import Floats, Ints, Mask
 from causalca.data.sample import Sample
@@ -50,9 +52,6 @@ class Learner:
         return [fold == number for number in np.unique(fold)]
 
     def _fit(self, x: Floats, y: np.ndarray, train: Mask, sample: Sample) -> Any:
-        from sklearn.base import clone
-        from sklearn.utils.validation import has_fit_parameter
-
         estimator = clone(self.estimator)
         unseeded = [
             k for k, v in estimator.get_params().items() if k.endswith("random_state") and v is None

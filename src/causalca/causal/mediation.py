@@ -222,7 +222,8 @@ def sensitivity(
         for share, *strengths in product(*grid):
             labels = (analysis.people.labels[name] for name in analysis.people.names)
             hidden = Hidden(
-                number("prevalence", share, 1e-3, 1), *map(_log_ratios, strengths, labels)
+                number("prevalence", share, 1e-3, 1),
+                *map(_log_ratios, strengths, labels, strict=True),
             )
             found = analysis.run(replace(_estimator(analysis, given), hidden=hidden), options)
             table = _tables(analysis, found, given).effects()

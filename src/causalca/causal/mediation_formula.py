@@ -42,7 +42,7 @@ class Formula:
     @classmethod
     def of(
         cls, bound: Bound, theta: Floats, counts: Floats, arms: Arms, names: Sequence[str]
-    ) -> "Formula":
+    ) -> Formula:
         """`names` are the mediator's and the outcome's."""
         model, beta = bound.model, theta[: bound.model.structural]
         equations = *model.memberships.values(), *model.distals

@@ -31,7 +31,7 @@ class Bound:
     distals: tuple[Items, ...]
     items: tuple[Items, ...]
     _codes: dict[object, Ints]  # of lone items, shared with other models on these records
-    _changed: dict[tuple[str, int], "Bound"] = field(default_factory=dict)
+    _changed: dict[tuple[str, int], Bound] = field(default_factory=dict)
 
     @cached_property
     def members(self) -> Mask:
@@ -52,7 +52,7 @@ class Bound:
         """Sums over the rows of each record."""
         return np.bincount(self.record + 1, values, len(self.example) + 1)[1:]
 
-    def at(self, name: str, code: int) -> "Bound":
+    def at(self, name: str, code: int) -> Bound:
         """The same records with everyone at one value of a covariate, such as everyone treated."""
         if name not in self.model.spec.covariates:
             return self
@@ -63,7 +63,7 @@ class Bound:
             )
         return self._changed[name, code]
 
-    def under(self, model: Model) -> "Bound":
+    def under(self, model: Model) -> Bound:
         """The same records under another model of the same columns."""
         return _attach(model, self.columns, self.record, self.example, self._codes)
 

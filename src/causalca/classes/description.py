@@ -38,12 +38,12 @@ class Description:
     sizes_held: bool = False  # at step one's, which then supplies them
 
     @classmethod
-    def of(cls, step: Step, sample: Sample) -> "Description":
+    def of(cls, step: Step, sample: Sample) -> Description:
         """A model that was fitted in one step."""
         return cls(step.model, step, dict.fromkeys(step.model.spec.names, step), sample)
 
     @classmethod
-    def of_steps(cls, solution: Solution, fitter: Fitter, sample: Sample) -> "Description":
+    def of_steps(cls, solution: Solution, fitter: Fitter, sample: Sample) -> Description:
         spec, structure = solution.plan.spec, solution.structure
         measurements = {name: solution.measurement(name) for name in spec.names}
         model = fitter.model(spec, structure.bound.members)

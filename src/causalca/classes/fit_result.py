@@ -24,6 +24,7 @@ from causalca.inference.estimates import (
 from causalca.model.scales import bounds
 from causalca.model.table import VARIANCE, Labels, Model
 from causalca.result import Result, labelled
+lazy from causalca.classes.residuals import refine, residuals
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -215,20 +216,16 @@ class Fit(Result):
         have been added as predictors of class. `statement` is the line that would add the term, and
         `epc` the expected size of its largest parameter.
         """
-        from causalca.classes.residuals import residuals
-
         return residuals(self, covariates)
 
-    def refine(self, covariates: str | Sequence[str] | None = None) -> "Fit":
+    def refine(self, covariates: str | Sequence[str] | None = None) -> Fit:
         """A new fit with the local dependences, and then the direct effects, that BIC favours.
 
         Terms are added one at a time, as its `steps` record. `covariates` are as in `residuals`.
         """
-        from causalca.classes.residuals import refine
-
         return refine(self, covariates)._announced()
 
-    def relabel(self, names: Mapping[Any, Any], variable: str | None = None) -> "Fit":
+    def relabel(self, names: Mapping[Any, Any], variable: str | None = None) -> Fit:
         """A new fit whose classes have the new names, in that order: {2: "heavy", 1: "light"}.
 
         Variables that are tied by `==` are relabelled together.

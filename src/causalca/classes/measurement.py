@@ -4,6 +4,7 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+lazy from scipy.optimize import linear_sum_assignment
 
 from causalca.arrays import Floats, Ints, Mask
 from causalca.classes.binding import Bound, bind
@@ -41,7 +42,7 @@ class Reference:
     profiles: Floats
 
     @classmethod
-    def of(cls, step: Step, variable: str) -> "Reference":
+    def of(cls, step: Step, variable: str) -> Reference:
         return cls(step.model, step.maximum.restart(), variable, step.profiles[variable][0])
 
     def gaps(self, model: Model, values: Floats) -> Floats:
@@ -74,8 +75,6 @@ def best_match(gaps: Floats) -> list[int]:
     cost = (gaps**2).sum(2)
     if len(set(nearest := cost.argmin(1).tolist())) == len(cost):
         return nearest
-    from scipy.optimize import linear_sum_assignment
-
     return linear_sum_assignment(cost)[1].tolist()
 
 
@@ -99,7 +98,7 @@ class Fitter:
         self._models: dict[Spec, Model] = {}
         self._bound: dict[Spec, tuple[Bound, Sequence[Ints]]] = {}
 
-    def fork(self) -> "Fitter":
+    def fork(self) -> Fitter:
         """For a replicate, which must not leave its solutions for other replicates to find."""
         other = Fitter(self.sample, self.options, self.references, self.polish)
         other.solved, other._models, other._bound = dict(self.solved), self._models, self._bound
@@ -119,7 +118,9 @@ class Fitter:
             old, old_keys = self._bound[other]
             same = set(other.columns) == set(spec.columns) and len(old_keys) == len(keys)
             same = same and all(old.columns[name] is sample.columns[name] for name in spec.columns)
-            return same and all(map(np.array_equal, (old.members, *old_keys), (members, *keys)))
+            return same and all(
+                map(np.array_equal, (old.members, *old_keys), (members, *keys), strict=True)
+            )
 
         if not (spec in self._bound and fits(spec)):
             model, twin = self.model(spec, members), next(filter(fits, self._bound), None)

@@ -28,12 +28,13 @@ class Scorer:
     def columns(self) -> list[str]:
         return [name for model in self.models for name in model.spec.columns]
 
-    def reordered(self, variable: str, order: Sequence[int]) -> "Scorer":
+    def reordered(self, variable: str, order: Sequence[int]) -> Scorer:
         def each(model: Model, theta: Floats) -> Floats:
             return model.reorder(theta, variable, order) if variable in model.classes else theta
 
         solutions = [
-            (sample, list(map(each, self.models, thetas))) for sample, thetas in self.solutions
+            (sample, list(map(each, self.models, thetas, strict=True)))
+            for sample, thetas in self.solutions
         ]
         return replace(self, solutions=solutions)
 

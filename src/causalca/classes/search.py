@@ -113,7 +113,7 @@ class _Search:
                     self.spec.adding(terms), self.sample, self.weights, near
                 )
                 self.steps[terms] = None if trial.maximum.flat else trial
-            except (ModelError, EstimationError):  # not identified, or a variance collapsed
+            except ModelError, EstimationError:  # not identified, or a variance collapsed
                 self.steps[terms] = None
         return self.steps[terms]
 

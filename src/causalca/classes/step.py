@@ -28,7 +28,7 @@ class Step:
     # Methods that fix an earlier step say how their terms and cross-derivatives are found.
     terms: Callable[[Ints], Floats] | None = None
     cross: Callable[[], Jacobians] = dict
-    shared: "Step | None" = None  # the step of several tied variables, if this is one's part of it
+    shared: Step | None = None  # the step of several tied variables, if this is one's part of it
     prior: Sequence[Pseudocounts] = ()
     _profiles_at: dict[tuple[str, int], tuple[Floats, Floats]] = field(
         default_factory=dict, init=False
@@ -80,7 +80,7 @@ class Step:
             if items
         }
 
-    def in_sample(self, sample: Sample) -> "Step":
+    def in_sample(self, sample: Sample) -> Step:
         """The sample's own model of class, where the weights stood for another population."""
         bound, free = self.bound, np.arange(self.model.structural)
         weights = Weights(sample.weights).among(bound.members, sample.frequencies)

@@ -15,6 +15,7 @@ from causalca.cli.score import score
 from causalca.cli.study import power, study
 from causalca.cli.verbs import compare, effect, fit, mediate
 from causalca.errors import listing
+lazy from causalca.report.text import label
 
 COMMANDS: tuple[Callable[..., None], ...] = (
     *(demo, compare, fit, effect, mediate),
@@ -63,6 +64,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _tell(kind: str, message: object) -> None:
-    from causalca.report.text import label
-
     print(f"{kind}:", "\n".join(map(label, str(message).split("\n"))), file=sys.stderr)

@@ -12,6 +12,7 @@ from cyclopts import Parameter
 import causalca as lca
 from causalca.cli.output import Output
 from causalca.cli.scheduler import on_cluster
+lazy from causalca.latent_gold.running import infile, read_calls
 
 _TABLES = {
     "fit": ("sizes", "profiles", "coefficients", "classification", "errors", "distal"),
@@ -44,8 +45,6 @@ def lgs(
         jobs: Cores to use; all by default.
         scheduler: The address of a Dask scheduler, for --se bootstrap.
     """
-    from causalca.latent_gold.running import infile, read_calls
-
     if show:
         if data or se or jobs or scheduler or output != Output():
             raise lca.OptionError("--print runs nothing, so it takes no other option.")

@@ -14,6 +14,10 @@ import causalca as lca
 from causalca.cli import parsing
 from causalca.cli.options import MODEL, given
 from causalca.errors import ModelError, OptionError
+lazy from causalca.model.spec import quote
+lazy from causalca.model.text import parse
+lazy from causalca.report.comparisons import best_classes, summarise_comparison
+lazy from causalca.report.formats.terminal import as_text
 
 AUTO = "auto"
 _NOT_FOR_CHOOSING = ("se", "replicates", "imputations")
@@ -59,8 +63,6 @@ class Text:
             raise ModelError(f"Cannot decode '{model}'. Save it as plain text in UTF-8.") from None
 
     def _from_items(self, classes: Mapping[str, int]) -> list[str]:
-        from causalca.model.spec import quote
-
         if len(self.items) != len(classes):
             twice = "twice (mediator, then outcome), or once with --latent"
             times = "once, as a,b,c" if len(classes) == 1 else twice
@@ -94,9 +96,6 @@ class Model(Text):
 
         `variables` name the class variables that --items describes. Each needs `least` classes.
         """
-        from causalca.report.comparisons import best_classes, summarise_comparison
-        from causalca.report.formats.terminal import as_text
-
         wanted = self._wanted(variables)
         counts, tables = {name: k or least for name, k in wanted.items()}, {}
         for name in (name for name, k in wanted.items() if k is None):
@@ -134,10 +133,8 @@ class Model(Text):
         return dict(zip(variables, counts * len(variables), strict=False))
 
 
-def _compare(text: str, name: str, estimation: Mapping[str, Any]) -> "lca.Comparison":
+def _compare(text: str, name: str, estimation: Mapping[str, Any]) -> lca.Comparison:
     """One variable's measurement model, with no predictor of class but those that have DIF."""
-    from causalca.model.text import parse
-
     own = parse(text).measurement(name)
     own = own.predicting(name, [line.term for line in own.dif])
     options = {key: value for key, value in estimation.items() if key not in _NOT_FOR_CHOOSING}

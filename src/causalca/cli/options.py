@@ -4,16 +4,14 @@ from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from cyclopts import Group, Parameter
 
 from causalca.cli import parsing
 from causalca.cli.scheduler import on_cluster
 from causalca.errors import OptionError
-
-if TYPE_CHECKING:
-    from causalca.data.files import File
+lazy from causalca.data.files import File, missing_codes
 
 MODEL = Group("Model", sort_key=1)
 QUESTION = Group("Question", sort_key=2)
@@ -84,9 +82,7 @@ class Reading:
     def codes(self) -> list[str] | dict[str, list[str]] | None:
         return parsing.missing_codes(self.missing)
 
-    def file(self, path: Path) -> "File":
-        from causalca.data.files import File, missing_codes
-
+    def file(self, path: Path) -> File:
         ticks = [name for text in self.unticked for name in parsing.names("--unticked", text)]
         options = {
             # The verb applies the codes of the other columns, and spares weights and clusters.

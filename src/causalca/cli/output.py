@@ -14,6 +14,12 @@ from cyclopts import Parameter
 from causalca.cli import parsing
 from causalca.cli.options import OUTPUT
 from causalca.errors import OptionError, listing, suggestion
+lazy from causalca.report.document import blocks, frame_grid, section
+lazy from causalca.report.files import checked, write
+lazy from causalca.report.formats.terminal import as_text
+lazy from causalca.report.kinds import drawing, summarise
+lazy from causalca.report.plain import plain
+lazy from causalca.storage.files import destination
 
 _FORMATS = (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg", ".tif", ".tiff")
 
@@ -52,16 +58,12 @@ class Output:
             if name not in tables:
                 raise OptionError(f"There is no table '{name}'. {suggestion(name, tables)}")
         if self.report:
-            from causalca.report.files import checked
-
             if any(same_file(self.report.expanduser(), path) for path in inputs):
                 raise OptionError(
                     f"--report would overwrite the input '{self.report}'. Choose another name."
                 )
             checked(self.report)
         if self.save:
-            from causalca.storage.files import destination
-
             if any(same_file(self.save.expanduser(), path) for path in inputs):
                 raise OptionError(f"--save would overwrite the input '{self.save}'. Rename it.")
             destination(self.save)
@@ -69,8 +71,6 @@ class Output:
             raise OptionError("--save-people has no effect without --save. Add that option.")
         taken = list(inputs)
         for plot, path in self._plots():
-            from causalca.report.kinds import drawing
-
             drawing(kind, plot)
             if any(same_file(path, other) for other in taken):
                 raise OptionError(
@@ -85,11 +85,6 @@ class Output:
 
     def show(self, result: Any, further: Mapping[str, Any] | None = None) -> None:
         """`further` are tables that the result does not hold. JSON can take dicts of them too."""
-        from causalca.report.document import blocks, frame_grid, section
-        from causalca.report.formats.terminal import as_text
-        from causalca.report.kinds import summarise
-        from causalca.report.plain import plain
-
         tables = {name: attrgetter(name)(result) for name in self.tables} | dict(further or {})
         frames = {name: each for name, each in tables.items() if not isinstance(each, Mapping)}
         shown = blocks(*(section(f"Table: {name}", frame_grid(x)) for name, x in frames.items()))
@@ -105,8 +100,6 @@ class Output:
             for plot, path in self._plots():
                 _save(result.plot(plot), path)
             if self.report:
-                from causalca.report.files import write
-
                 write(result, self.report, None, shown)
 
     def _plots(self) -> list[tuple[str | None, Path]]:

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 from causalca.errors import OptionError
-
-T = TypeVar("T")
+lazy from causalca.model.encoding import FUNCTIONS
+lazy from causalca.model.spec import quote
 
 # A comma between backticks or parentheses separates nothing.
 _ENTRY = re.compile(r"(?:`[^`]*`|\([^()]*\)|[^,])+")
@@ -26,7 +26,7 @@ def _unquoted(entry: str) -> str:
     return entry[1:-1].replace("``", "`") if re.fullmatch("`.+`", entry) else entry
 
 
-def numbers(option: str, text: str, kind: Callable[[str], T]) -> list[T]:
+def numbers[T](option: str, text: str, kind: Callable[[str], T]) -> list[T]:
     try:
         return [kind(entry) for entry in entries(option, text)]
     except ValueError:
@@ -47,9 +47,6 @@ def ranges(option: str, text: str) -> list[int]:
 
 def formula(option: str, text: str | None) -> str | None:
     """A formula as it is, or one made from a list of columns and calls such as poly(age, 2)."""
-    from causalca.model.encoding import FUNCTIONS
-    from causalca.model.spec import quote
-
     if text is None:
         return None
     found = entries(option, text)

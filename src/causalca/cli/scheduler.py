@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+lazy from distributed import Client
+lazy from joblib import parallel_config
+
 from causalca.errors import OptionError
 
 _PATIENCE = 10  # seconds, for the scheduler and then for its first worker
@@ -19,13 +22,11 @@ def on_cluster(address: str | None, used: bool = True, remedy: str = "") -> Iter
             f"--scheduler runs replicates, and there are none. Add {remedy}, or leave it out."
         )
     try:
-        from distributed import Client
-    except ImportError:
-        raise OptionError('--scheduler needs Dask. Run: pip install "causalca[dask]"') from None
-    from joblib import parallel_config
-
-    try:
         client = Client(address, timeout=_PATIENCE, set_as_default=False)
+    except ImportError:
+        raise OptionError(
+            '--scheduler needs Dask. In a clone of causalca, run: pip install ".[dask]"'
+        ) from None
     except (OSError, ValueError) as error:
         raise OptionError(
             f"No Dask scheduler answers at '{address}' ({error}). Give the address that "

@@ -8,6 +8,7 @@ from pathlib import Path
 import causalca as lca
 from causalca.cli.options import Reading
 from causalca.cli.output import same_file
+lazy from causalca.storage.scored import score_file
 
 
 def score(
@@ -32,8 +33,6 @@ def score(
         keep_formulas: Copy cells such as =1+1 as they are. By default they get an apostrophe, so
             that a spreadsheet does not run them.
     """
-    from causalca.storage.scored import score_file
-
     if same_file(output, data) or same_file(output, saved):
         raise lca.OptionError(f"--output would overwrite the input '{output}'. Choose another.")
     result = lca.load(saved)

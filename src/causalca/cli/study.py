@@ -6,6 +6,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
+lazy import tomllib
 
 from cyclopts import Group, Parameter
 
@@ -103,8 +104,6 @@ def power(
 
 
 def _read(path: Path) -> dict[str, Any]:
-    import tomllib
-
     try:
         stated = tomllib.loads(path.read_text("utf-8-sig"))
     except OSError as error:

@@ -31,7 +31,7 @@ class Label(str):
     code: float
 
     @classmethod
-    def of(cls, text: str, code: float) -> "Label":
+    def of(cls, text: str, code: float) -> Label:
         label = cls(text)
         label.code = code
         return label
@@ -61,7 +61,7 @@ class Column:
         return tuple(map(int, self.values) if self.whole else self.values.tolist())
 
     @cached_property
-    def _uncoded(self) -> "Column | None":
+    def _uncoded(self) -> Column | None:
         """The numbers behind value labels."""
         if len(self.values) and all(isinstance(value, Label) for value in self.values):
             return replace(self, values=np.array([value.code for value in self.values]))
@@ -79,14 +79,14 @@ class Column:
         codes = self.codes[rows]
         return np.where(codes < 0, np.nan, self.values[codes] if len(self.values) else 0.0)
 
-    def take(self, rows: Ints) -> "Column":
+    def take(self, rows: Ints) -> Column:
         """These rows, without the values that none of them has."""
         codes = self.codes[rows]
         present = np.bincount(codes + 1, minlength=len(self.values) + 1)[1:] > 0
         renumbered = np.append(np.cumsum(present) - 1, -1)
         return replace(self, codes=renumbered[codes], values=self.values[present])
 
-    def filled(self, code: int) -> "Column":
+    def filled(self, code: int) -> Column:
         """Everyone at one value."""
         return replace(self, codes=np.broadcast_to(code, len(self.codes)))
 
@@ -197,7 +197,7 @@ def code_column(name: str, series: pd.Series, missing: Collection[Any] = ()) -> 
     labelled = isinstance(series.dtype, pd.CategoricalDtype)
     try:
         codes, found = pd.factorize(series, sort=labelled)
-    except (TypeError, NotImplementedError):
+    except TypeError, NotImplementedError:
         raise DataError(f"Column '{name}' has cells of several values. Put one in each.") from None
     if labelled and len(found) and all(isinstance(label, Label) for label in found):
         return replace(_labelled(name, codes, list(found), dropped), flagged=flagged)

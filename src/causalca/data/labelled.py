@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import pyreadstat
 
 from causalca.data.columns import NO_ANSWER, Column, Label, code_column, label_key, tidy
 from causalca.data.tables import respell
@@ -31,8 +32,6 @@ def read_labelled(
     path: Path, wanted: Collection[str], labels: bool, unticked: Collection[str]
 ) -> pd.DataFrame:
     """Codes that the file declares missing are missing, except in the `unticked` columns."""
-    import pyreadstat
-
     reader = READERS[path.suffix.lower()]
 
     def load(**options: Any) -> Any:

@@ -61,7 +61,7 @@ class Sample:
     def designed(self) -> bool:
         return self.clusters is not None or self.strata is not None
 
-    def take(self, rows: Ints) -> "Sample":
+    def take(self, rows: Ints) -> Sample:
         return replace(
             self,
             columns={name: column.take(rows) for name, column in self.columns.items()},
@@ -72,7 +72,7 @@ class Sample:
             clusters=self.clusters and replace(self.clusters, of_row=self.clusters.of_row[rows]),
         )
 
-    def keep(self, mask: Mask, reason: str) -> "Sample":
+    def keep(self, mask: Mask, reason: str) -> Sample:
         """The rows in `mask`. The rest are counted under `reason`."""
         if mask.all():
             return self
@@ -87,7 +87,7 @@ class Sample:
             absent = absent + np.bincount(self.strata, self.frequencies * ~mask, len(absent))
         return replace(self.take(np.flatnonzero(mask)), left_out=counted, absent=absent)
 
-    def keep_complete(self, names: Iterable[str]) -> "Sample":
+    def keep_complete(self, names: Iterable[str]) -> Sample:
         for name in names:
             self = self.keep(self.columns[name].codes >= 0, f"no '{name}'")
         return self
@@ -104,7 +104,7 @@ class Sample:
     def has_any(self, names: Iterable[str]) -> Mask:
         return np.logical_or.reduce(self.observed(names))
 
-    def with_columns(self, *columns: Column) -> "Sample":
+    def with_columns(self, *columns: Column) -> Sample:
         return replace(self, columns={**self.columns, **{c.name: c for c in columns}})
 
 

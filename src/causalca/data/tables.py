@@ -10,6 +10,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy import chardet
+lazy import clevercsv
+lazy from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from causalca.data.columns import BLANKS, THOUSANDS, is_number, tidy
 from causalca.errors import DataError, OptionError, listing, suggestion
@@ -32,9 +35,6 @@ def _plain_lines(text: str) -> str:
 
 def decode(path: Path) -> tuple[str, str]:
     """A file's text, with its own line ends, and its separator."""
-    import chardet
-    import clevercsv
-
     raw = path.read_bytes()
     # All the bytes, because the first accent may be in the last row.
     guess = chardet.detect(raw, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(raw) + 1)
@@ -52,8 +52,6 @@ def decode(path: Path) -> tuple[str, str]:
 def read_workbook(
     path: Path, wanted: Collection[str], names: Sequence[str] | None, sheet: str | None
 ) -> pd.DataFrame:
-    from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
-
     try:
         with path.open("rb") as file:
             book = CalamineWorkbook.from_filelike(file)

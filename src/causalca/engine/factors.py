@@ -54,7 +54,7 @@ class Items:
         for block, unit, code in zip(self.blocks, self.units, self.codes, strict=True):
             block.inform(theta, unit[rows], code[rows].astype(np.int64), weights, out)
 
-    def take(self, records: Ints) -> "Items":
+    def take(self, records: Ints) -> Items:
         units, codes = (tuple(each[records] for each in part) for part in (self.units, self.codes))
         return replace(self, units=units, codes=codes)
 
@@ -81,7 +81,7 @@ class Membership:
         pooled = weights.reshape(len(self.block.index), -1, len(rows)).sum(1)
         self.block.inform(theta, self.unit[rows], np.zeros_like(rows), pooled, out)
 
-    def take(self, records: Ints) -> "Membership":
+    def take(self, records: Ints) -> Membership:
         return replace(self, unit=self.unit[records])
 
 
@@ -100,7 +100,7 @@ class Evidence:
     parameters: Ints
 
     @classmethod
-    def fixed(cls, variable: int, log: Floats, entry: Ints) -> "Evidence":
+    def fixed(cls, variable: int, log: Floats, entry: Ints) -> Evidence:
         return cls((variable,), log, entry, np.empty((len(log), 0, log.shape[1])), np.arange(0))
 
     @cached_property

@@ -64,7 +64,7 @@ class Graph(NamedTuple):
         """Roughly the vector operations of one pass."""
         return (self.records.size + self.statistics.size) * self.classes + 10 * self.slots
 
-    def weighted(self, weights: Floats) -> "Graph":
+    def weighted(self, weights: Floats) -> Graph:
         """With other weights for the records that it was laid out for, some of which may be 0."""
         weights = weights[self.origins]
         kept = np.flatnonzero(weights)

@@ -173,7 +173,7 @@ class Likelihood:
             for factor, marginal in zip(self.factors, records.marginals, strict=False):
                 factor.inform(padded, rows, marginal * w, complete)
             for t, (joint, local, message) in enumerate(records.steps if scores else ()):
-                squares = np.array([*map(weighted_square, local, joint * w)])
+                squares = np.array([*map(weighted_square, local, joint * w, strict=True)])
                 _scatter(squares, self._steps[t].index, lost)
                 shares = records.marginals[len(self.factors) + t] * w
                 for mean, share in zip(message, shares, strict=True):

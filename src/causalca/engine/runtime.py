@@ -9,7 +9,7 @@ from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache, cached_property
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import numba
 import numpy as np
@@ -17,9 +17,6 @@ from numba.core import event
 from threadpoolctl import ThreadpoolController
 
 from causalca.arrays import Ints
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 _OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 kernel: Any = numba.njit(**_OPTIONS)
@@ -84,7 +81,7 @@ def using(jobs: int) -> Iterator[None]:
         _threads.reset(token)
 
 
-class Once(Generic[R]):
+class Once[R]:
     """Calls a function on first use. Unlike `functools.cache`, it can be pickled."""
 
     def __init__(self, function: Callable[[], R]) -> None:
@@ -112,7 +109,9 @@ def check_stop() -> None:
         raise CancelledError
 
 
-def in_threads(function: Callable[[T], R], tasks: Sequence[T], long: bool = False) -> Iterator[R]:
+def in_threads[T, R](
+    function: Callable[[T], R], tasks: Sequence[T], long: bool = False
+) -> Iterator[R]:
     """Results in the order of `tasks`.
 
     Python sees Ctrl-C only on the main thread and between kernels, so `long` tasks never run there.

@@ -34,7 +34,7 @@ class Work(NamedTuple):
     state: Floats
 
     @classmethod
-    def allocate(cls, graph: Graph) -> "Work":
+    def allocate(cls, graph: Graph) -> Work:
         blocks, p = graph.blocks, len(graph.parameters)
         squares = int((blocks["parameters"][blocks["family"] != SATURATED] ** 2).sum())
         normal = blocks["family"] == NORMAL

@@ -6,6 +6,8 @@ from concurrent.futures import CancelledError
 from importlib.metadata import version
 from typing import Any
 
+lazy from joblib import Parallel, delayed, parallel
+
 from causalca.errors import Error, OptionError, listing
 from causalca.inference.parcel import pack, run
 
@@ -14,8 +16,6 @@ def active() -> Any:
     """Its joblib backend, or None."""
     if "joblib" not in sys.modules:  # nobody can have chosen one, and the import takes time
         return None
-    from joblib import parallel
-
     backend = parallel.get_active_backend()[0]
     local = (parallel.LokyBackend, parallel.SequentialBackend, parallel.ThreadingBackend)
     return None if isinstance(backend, (*local, parallel.MultiprocessingBackend)) else backend
@@ -23,8 +23,6 @@ def active() -> Any:
 
 def share(function: Callable[[Any], Any], tasks: Sequence[Any]) -> Iterator[Any]:
     """Results in order. joblib chooses the size of the batches."""
-    from joblib import Parallel, delayed
-
     if client := getattr(active(), "client", None):
         _check_versions(client)
     parcel = pack(function, tasks)

@@ -35,7 +35,7 @@ class Estimates:
     replicates: Floats | None = None  # each bootstrap replicate less its data set's estimate
 
     @classmethod
-    def pool(cls, values: Sequence[Floats], within: Floats, df: float, level: float) -> "Estimates":
+    def pool(cls, values: Sequence[Floats], within: Floats, df: float, level: float) -> Estimates:
         m, mean = len(values), np.mean(values, axis=0)
         between = spread(np.array(values) - mean, within.ndim == 2) * (1 + 1 / m) / max(m - 1, 1)
         return cls(mean, within, between, m, df, level)
@@ -48,7 +48,7 @@ class Estimates:
     def se(self) -> Floats:
         return np.sqrt(np.maximum(_diagonal(self.covariance), 0.0))
 
-    def map(self, values: Floats, jacobian: Floats) -> "Estimates":
+    def map(self, values: Floats, jacobian: Floats) -> Estimates:
         """The delta method."""
         within, between = (jacobian @ part @ jacobian.T for part in (self.within, self.between))
         return replace(self, values=values, within=within, between=between, replicates=None)
@@ -79,16 +79,16 @@ class Estimates:
         found["p"] = p
         return {key: np.where(np.isnan(self.se), np.nan, value) for key, value in found.items()}
 
-    def linear(self, matrix: Floats) -> "Estimates":
+    def linear(self, matrix: Floats) -> Estimates:
         return self.map(matrix @ self.values, matrix)
 
-    def take(self, rows: Ints) -> "Estimates":
+    def take(self, rows: Ints) -> Estimates:
         key = np.ix_(*[rows] * self.within.ndim)
         return replace(
             self, values=self.values[rows], within=self.within[key], between=self.between[key]
         )
 
-    def holding(self, held: Mask) -> "Estimates":
+    def holding(self, held: Mask) -> Estimates:
         """With no variance for the values that are `held` at a boundary."""
         keep = np.outer(~held, ~held) if self.within.ndim == 2 else ~held
         return replace(self, within=self.within * keep, between=self.between * keep)

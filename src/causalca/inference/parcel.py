@@ -5,14 +5,15 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
 
+lazy import cloudpickle
+lazy from joblib import parallel_config
+
 from causalca.engine.runtime import using
 from causalca.errors import OptionError
 
 
 def pack(function: Callable[[Any], Any], tasks: Sequence[Any]) -> bytes:
     """As bytes, Dask sends them with every batch, so no worker's death can lose them."""
-    import cloudpickle
-
     try:
         return cloudpickle.dumps((function, tasks))
     except (TypeError, pickle.PicklingError) as error:
@@ -31,8 +32,6 @@ def run(parcel: bytes, places: range) -> list[Any]:
 
 
 def run_here(function: Callable[[Any], Any], tasks: Sequence[Any], places: range) -> list[Any]:
-    from joblib import parallel_config
-
     # The other cores and machines have their own tasks, so nothing nested may spread to them.
     with using(1), parallel_config(backend="sequential"):
         return [function(tasks[place]) for place in places]

@@ -17,11 +17,11 @@ class Weights:
     """Each person's weight in a stage. Estimated weights name the stage that they come from."""
 
     values: Floats
-    source: "Stage | None" = None
+    source: Stage | None = None
     slopes: Callable[[Ints], Floats] | None = None  # of log(values) in the source's parameters
     tilted: bool = False  # towards a population that the sample does not stand for
 
-    def among(self, members: Mask, frequencies: Floats) -> "Weights":
+    def among(self, members: Mask, frequencies: Floats) -> Weights:
         """Zero for everyone else, and scaled to sum to the number of members."""
         values = self.values * members
         if (total := frequencies @ values) <= 0:
@@ -36,17 +36,17 @@ class Stage:
     terms: Callable[[Ints], Floats]  # (rows, parameters)
     weights: Weights
     inverse: Floats  # of minus the sum's derivative in its own parameters
-    derivatives: Callable[[], "Jacobians"] = dict  # the sum's, in earlier stages' parameters
+    derivatives: Callable[[], Jacobians] = dict  # the sum's, in earlier stages' parameters
     noise: Floats | float = 0.0  # a covariance of the sum that no one person's terms carry
 
     @cached_property
-    def cross(self) -> "Jacobians":
+    def cross(self) -> Jacobians:
         return self.derivatives()
 
     @classmethod
     def mean(
         cls, residuals: Callable[[Ints], Floats], size: int, weights: Weights, frequencies: Floats
-    ) -> "Stage":
+    ) -> Stage:
         """A weighted mean over people, given each one's departure from it."""
         return cls(residuals, weights, np.eye(size) / (frequencies @ weights.values))
 

@@ -4,19 +4,16 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from multiprocessing import current_process
-from typing import TypeVar
 
 from causalca.engine.runtime import in_threads, threads
 from causalca.inference import cluster
-
-T = TypeVar("T")
-R = TypeVar("R")
+lazy from causalca.inference.processes import share
 
 _WORTH_PROCESSES = 3.0  # seconds of work that repay starting them
 _BATCH = 0.2  # seconds of work that repay a message to one
 
 
-def tracked(results: Iterable[R], total: int, label: str, progress: bool | None) -> Iterator[R]:
+def tracked[R](results: Iterable[R], total: int, label: str, progress: bool | None) -> Iterator[R]:
     """Report on standard error once work has gone on for a while. None means: on a terminal."""
     terminal = sys.stderr.isatty()
     due, shown = time.monotonic() + 2, False
@@ -30,12 +27,12 @@ def tracked(results: Iterable[R], total: int, label: str, progress: bool | None)
         yield result
 
 
-def in_threads_or_cluster(function: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
+def in_threads_or_cluster[T, R](function: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
     """For work that frees the GIL, so that one machine needs no processes. It must pickle."""
     return (in_processes if cluster.active() else in_threads)(function, tasks)
 
 
-def in_processes(function: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
+def in_processes[T, R](function: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
     """Results in the order of `tasks`. Without a cluster, short work stays in this process."""
     if cluster.active():
         yield from cluster.share(function, tasks)
@@ -51,8 +48,6 @@ def in_processes(function: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
         elif time.monotonic() - began > 0.1:
             each = (time.monotonic() - began) / (done - 1)
     if done < len(tasks):
-        from causalca.inference.processes import share
-
         size = max(1, round(_BATCH / each))
         batches = [range(len(tasks))[at : at + size] for at in range(done, len(tasks), size)]
         yield from share(function, tasks, batches, threads())

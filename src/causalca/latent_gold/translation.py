@@ -20,7 +20,7 @@ class Call:
     verb: str
     text: str
     options: dict[str, Any]
-    step_one: "Call | None" = None
+    step_one: Call | None = None
 
     def __str__(self) -> str:
         own = self.source

@@ -8,6 +8,7 @@ from math import prod
 from typing import Any
 
 import numpy as np
+lazy from scipy.interpolate import BSpline, CubicSpline
 
 from causalca.arrays import Floats, Ints, distinct
 from causalca.data.columns import Column
@@ -58,8 +59,6 @@ class Coding:
 
 
 def _spline(x: Floats, knots: Floats, natural: bool) -> Floats:
-    from scipy.interpolate import BSpline, CubicSpline
-
     if natural:
         curve = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
         inside = x.clip(*knots[[0, -1]])
@@ -206,10 +205,10 @@ def _whiten(x: Floats, people: Floats, names: Sequence[str]) -> tuple[Floats, Fl
     """The centre and rotation of `Predictors`. Collinear columns are an error."""
     if not np.abs(x).max() < 1e100:
         raise DataError(
-            f"The term {quote(names[np.abs(x).max(0).argmax()])} is too large. Rescale it."
+            f"The term {quote(names[int(np.abs(x).max(0).argmax())])} is too large. Rescale it."
         )
     if (tiny := (np.ptp(x, axis=0) > 0) & (np.ptp(x, axis=0) < 1e-100)).any():
-        raise DataError(f"The term {quote(names[tiny.argmax()])} is too small. Rescale it.")
+        raise DataError(f"The term {quote(names[int(tiny.argmax())])} is too small. Rescale it.")
     # Rows far from the rest count for less, or one of them would set the scale for everyone.
     typical = x[np.searchsorted(people.cumsum(), (np.arange(400) + 0.5) / 400 * people.sum())]
     low, middle, high = np.sort(typical, axis=0)[[20, 200, -21]]

@@ -147,7 +147,7 @@ class Spec:
             found.setdefault((line.response, line.by_class), []).append(line.term)
         return found
 
-    def adding(self, lines: Iterable[Regression | Dependence]) -> "Spec":
+    def adding(self, lines: Iterable[Regression | Dependence]) -> Spec:
         """With these terms too. A class-specific term takes the place of the uniform one."""
         merged: dict[object, Regression | Dependence] = {}
         for line in (*self.regressions, *self.dependences, *lines):
@@ -164,10 +164,10 @@ class Spec:
             dependences=tuple(line for line in merged.values() if isinstance(line, Dependence)),
         )
 
-    def predicting(self, response: str, terms: Iterable[Term]) -> "Spec":
+    def predicting(self, response: str, terms: Iterable[Term]) -> Spec:
         return self.adding(Regression(response, term) for term in terms)
 
-    def measurement(self, *names: str) -> "Spec":
+    def measurement(self, *names: str) -> Spec:
         """Some class variables with their items, their DIF and their dependences."""
         variables = tuple(map(self.variable, names))
         items = {item for variable in variables for item in variable.items}
@@ -180,7 +180,7 @@ class Spec:
             ties=tuple(tie for tie in ties if len(tie) > 1),
         )
 
-    def without_items(self) -> "Spec":
+    def without_items(self) -> Spec:
         return replace(
             self,
             variables=tuple(replace(variable, items=()) for variable in self.variables),
@@ -189,7 +189,7 @@ class Spec:
             ties=(),
         )
 
-    def with_classes(self, classes: int) -> "Spec":
+    def with_classes(self, classes: int) -> Spec:
         return replace(self, variables=tuple(replace(v, classes=classes) for v in self.variables))
 
     def __str__(self) -> str:

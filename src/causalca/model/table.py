@@ -33,7 +33,7 @@ class Parameter(NamedTuple):
     column: str
     given: Given = ()  # the classes in which it applies; empty for all
 
-    def aliased(self, aliases: Mapping[str, str]) -> "Parameter":
+    def aliased(self, aliases: Mapping[str, str]) -> Parameter:
         if self.response[0] not in aliases:
             return self
         given = tuple((aliases[name], k) for name, k in self.given)
@@ -114,7 +114,7 @@ class Model:
             ]
         )
 
-    def only(self, variable: str, spec: Spec) -> "Model":
+    def only(self, variable: str, spec: Spec) -> Model:
         """One of several tied variables, whose model is `spec`, with the same parameter table."""
         memberships, measurements = self.memberships[variable], self.measurements[variable]
         return replace(
@@ -180,7 +180,7 @@ class Model:
             out[intercepts] += np.multiply.outer(amounts, predictors.centre @ natural[slopes])
         return out
 
-    def sources(self, other: "Model") -> Ints:
+    def sources(self, other: Model) -> Ints:
         """Each parameter's row in a model with the same terms or fewer; -1 if it has none."""
         rows = []
         for p, row in enumerate(self.parameters):
@@ -190,7 +190,7 @@ class Model:
             rows.append(other.position.get(named, other.position.get(pooled, -1)))
         return np.array(rows, np.int64)
 
-    def adopt(self, other: "Model", theta: Floats, items_only: bool = False) -> Floats:
+    def adopt(self, other: Model, theta: Floats, items_only: bool = False) -> Floats:
         """Another model's parameters, matched by name. Those it lacks are 0."""
         rows, natural = self.sources(other), other.natural(theta)
         if items_only:

@@ -1,9 +1,8 @@
 """Whether the arms overlap, and whether weighting made them alike."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from causalca.causal.balance import POOR_BALANCE
 from causalca.causal.effect_result import Effect
@@ -12,9 +11,6 @@ from causalca.report import canvas
 from causalca.report.selection import pairs, where
 from causalca.report.wording import adjustment, arm_name, classes_are_arms, versus
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 
 def _stages(result: Effect) -> dict[str, str]:
     if not adjustment(result.settings).weighted:
@@ -22,7 +18,7 @@ def _stages(result: Effect) -> dict[str, str]:
     return {"before": "Before weighting", "after": "After weighting"}
 
 
-def overlap(result: Effect) -> "Figure":
+def overlap(result: Effect) -> Figure:
     if not result.settings["propensity"]:
         raise OptionError("There are no propensity scores to plot. Name the `confounders`.")
     bands, settings, stages = result.overlap, result.settings, _stages(result)
@@ -50,7 +46,7 @@ def overlap(result: Effect) -> "Figure":
     return figure
 
 
-def love(result: Effect) -> "Figure":
+def love(result: Effect) -> Figure:
     if result.balance.empty:
         raise OptionError("There is no balance to plot. Name the `confounders`.")
     tables, stages = dict(pairs(result.balance)), _stages(result)

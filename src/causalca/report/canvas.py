@@ -3,17 +3,18 @@
 from collections.abc import Sequence
 from functools import cache
 from io import BytesIO
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
+lazy from matplotlib.font_manager import findfont, findSystemFonts, fontManager, get_font
+lazy from matplotlib.ft2font import FT2Font
+lazy from matplotlib.text import Text
 
 from causalca.report.layout import PAGE_INCHES
 from causalca.report.text import width, wrap
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 # Okabe and Ito's colours. Markers and dashes differ too, for grey print.
 _COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
@@ -32,22 +33,17 @@ def dashes(series: int) -> str:
     return _DASHES[series % len(_DASHES)]
 
 
-def new_figure(width: float, height: float) -> "Figure":
-    from matplotlib.figure import Figure
-
+def new_figure(width: float, height: float) -> Figure:
     return Figure((width, height), layout="constrained")
 
 
-def image(figure: "Figure", kind: str) -> bytes:
+def image(figure: Figure, kind: str) -> bytes:
     figure.savefig(stream := BytesIO(), format=kind, dpi=300)
     return stream.getvalue()
 
 
-def with_fonts(figure: "Figure") -> "Figure":
+def with_fonts(figure: Figure) -> Figure:
     """Adds an installed font to any label, such as a Chinese one, that its own cannot draw."""
-    from matplotlib.font_manager import findfont
-    from matplotlib.text import Text
-
     for text in figure.findobj(Text):
         if not text.get_text().isascii():
             own = _characters(findfont(text.get_fontproperties()))
@@ -59,11 +55,9 @@ def with_fonts(figure: "Figure") -> "Figure":
 
 @cache
 def _characters(path: str) -> frozenset[int]:
-    from matplotlib.ft2font import FT2Font
-
     try:
         font = FT2Font(str(path))
-    except (OSError, RuntimeError):
+    except OSError, RuntimeError:
         return frozenset()
     return frozenset(font.get_charmap() if font.scalable else ())
 
@@ -71,16 +65,12 @@ def _characters(path: str) -> frozenset[int]:
 @cache
 def _installed() -> list[str]:
     # Not matplotlib's own list, which misses the fonts that were installed after it was made.
-    from matplotlib.font_manager import findSystemFonts
-
     return sorted(findSystemFonts())
 
 
 @cache
 def _families(characters: frozenset[int]) -> list[str]:
     """The font that has most of them, if any has one."""
-    from matplotlib.font_manager import fontManager, get_font
-
     path = max(_installed(), key=lambda each: len(characters & _characters(each)), default=None)
     if path is None or not characters & _characters(path):
         return []
@@ -104,13 +94,13 @@ def row_height(labels: Sequence[str], series: int = 1) -> float:
     return 0.07 + max(0.15 * lines, 0.08 * series)
 
 
-def tidy(axes: "Axes") -> None:
+def tidy(axes: Axes) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.tick_params(labelsize=SMALL)
     axes.set_axisbelow(True)
 
 
-def name_rows(axes: "Axes", labels: Sequence[str]) -> None:
+def name_rows(axes: Axes, labels: Sequence[str]) -> None:
     """For a plot whose rows run down from 0."""
     tidy(axes)
     axes.spines["left"].set_visible(False)
@@ -120,13 +110,13 @@ def name_rows(axes: "Axes", labels: Sequence[str]) -> None:
     axes.grid(axis="x", color="0.88", linewidth=0.6)
 
 
-def dots(axes: "Axes", values: Any, rows: Any, series: int = 0) -> Any:
+def dots(axes: Axes, values: Any, rows: Any, series: int = 0) -> Any:
     """Returns the handle for a legend."""
     marker = _MARKERS[series % len(_MARKERS)]
     return axes.plot(values, rows, marker, color=colour(series), markersize=4.5, zorder=3)[0]
 
 
-def estimates(axes: "Axes", table: pd.DataFrame, rows: Any, series: int = 0) -> Any:
+def estimates(axes: Axes, table: pd.DataFrame, rows: Any, series: int = 0) -> Any:
     """Dots with their intervals, where they have them."""
     known = np.isfinite(table[["lower", "upper"]].to_numpy()).all(1)
     ends = table["lower"][known], table["upper"][known]
@@ -134,7 +124,7 @@ def estimates(axes: "Axes", table: pd.DataFrame, rows: Any, series: int = 0) -> 
     return dots(axes, table["estimate"], rows, series)
 
 
-def legend(figure: "Figure", handles: Sequence[Any], names: Sequence[Any]) -> None:
+def legend(figure: Figure, handles: Sequence[Any], names: Sequence[Any]) -> None:
     labels = [caption(name, 30, 3) for name in names]
     entry = 0.7 + 0.07 * max(width(line) for text in labels for line in text.split("\n"))  # inches
     across = min(max(int(figure.get_figwidth() / entry), 1), 3)

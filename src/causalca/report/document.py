@@ -3,14 +3,12 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import compress
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from causalca.report.text import label, number, p_value
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 Role = Literal["answer", "results", "diagnostics", "methods", "warnings"]
 Row = tuple[str, ...] | str  # a string runs across the table
@@ -55,7 +53,7 @@ class Table:
         full = (row for row in self.rows if not isinstance(row, str))
         return list(zip(self.header, *full, strict=True))
 
-    def keeping(self, kept: Sequence[bool]) -> "Table":
+    def keeping(self, kept: Sequence[bool]) -> Table:
         rows = (row if isinstance(row, str) else tuple(compress(row, kept)) for row in self.rows)
         header, keys = tuple(compress(self.header, kept)), sum(kept[: self.keys])
         return Table(header, tuple(rows), keys, self.title, self.note, self.name)
@@ -63,7 +61,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Picture:
-    figure: "Figure"
+    figure: Figure
     title: str
     name: str = ""
 
@@ -76,7 +74,7 @@ class Picture:
 @dataclass(frozen=True)
 class Section:
     title: str
-    body: "Parts"
+    body: Parts
     role: Role
 
 

@@ -1,18 +1,15 @@
 """Information criteria by number of classes."""
 
-from typing import TYPE_CHECKING
+lazy from matplotlib.figure import Figure
 
 from causalca.classes.enumeration import Comparison
 from causalca.report import canvas
 from causalca.report.comparisons import choices
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 _PLOTTED = ("bic", "sabic", "aic", "caic", "awe")
 
 
-def elbow(result: Comparison) -> "Figure":
+def elbow(result: Comparison) -> Figure:
     table, lowest = result.table.set_index("classes"), choices(result)
     figure = canvas.new_figure(6.5, 4.6)
     axes, handles = figure.subplots(), []

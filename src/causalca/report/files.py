@@ -13,6 +13,8 @@ from causalca.report.canvas import image
 from causalca.report.document import MARK, Parts, Picture
 from causalca.report.formats import latex, markdown, web
 from causalca.result import Result
+lazy from causalca.report.formats.excel import workbook
+lazy from causalca.report.formats.word import word
 
 _EXTENSIONS = (".html", ".docx", ".tex", ".md", ".xlsx")
 
@@ -43,7 +45,7 @@ def _replaceable(path: Path) -> bool:
                 return MARK.encode() in archive.read("docProps/core.xml")
         with path.open("rb") as file:
             start = file.read(100)
-    except (OSError, KeyError, zipfile.BadZipFile):
+    except OSError, KeyError, zipfile.BadZipFile:
         return False
     return not start or MARK.encode() in start
 
@@ -68,12 +70,8 @@ def write(
         case ".tex":
             content = latex.latex(document, link)
         case ".docx":
-            from causalca.report.formats.word import word
-
             content = word(document)
         case _:
-            from causalca.report.formats.excel import workbook
-
             content = workbook(document, result.to_dict())
     for target, data in (beside | {path: content}).items():
         _replace(target, data)

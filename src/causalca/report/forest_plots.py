@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 from functools import partial
-from typing import TYPE_CHECKING
 
 import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from causalca.causal.effect_result import Effect
 from causalca.causal.mediation_result import Approaches, Mediation
@@ -13,13 +13,10 @@ from causalca.report.selection import pairs, parts, population, where
 from causalca.report.text import typeset, with_interval
 from causalca.report.wording import Settings, Variable, mediation_title, versus
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 Groups = Sequence[tuple[str, pd.DataFrame]]  # a heading, and estimates with a column `name`
 
 
-def effect_forest(result: Effect) -> "Figure":
+def effect_forest(result: Effect) -> Figure:
     settings, table = result.settings, where(result.effects, contrast="difference")
     table = table.assign(name=table["latent_class"].map(Variable.of(settings).heading))
     groups = [(versus(settings, *pair), own) for pair, own in pairs(table)]
@@ -27,19 +24,19 @@ def effect_forest(result: Effect) -> "Figure":
     return _forest(groups, title, "Difference in", settings)
 
 
-def mediation_forest(result: Mediation) -> "Figure":
+def mediation_forest(result: Mediation) -> Figure:
     table = where(result.effects, contrast="difference").rename(columns={"effect": "name"})
     return _by_class(table, result.settings, "Difference in")
 
 
-def approaches_forest(result: Approaches) -> "Figure":
+def approaches_forest(result: Approaches) -> Figure:
     table = where(result.effects, contrast="difference", effect="indirect")
     return _by_class(
         table.rename(columns={"approach": "name"}), result.settings, "Indirect effect on"
     )
 
 
-def _by_class(table: pd.DataFrame, settings: Settings, quantity: str) -> "Figure":
+def _by_class(table: pd.DataFrame, settings: Settings, quantity: str) -> Figure:
     groups = [
         (f"{Variable.of(settings).heading(name)}: {versus(settings, *pair)}", own)
         for (*pair, name), own in parts(table, ["treated", "control", "latent_class"])
@@ -47,7 +44,7 @@ def _by_class(table: pd.DataFrame, settings: Settings, quantity: str) -> "Figure
     return _forest(groups, mediation_title(settings), quantity, settings)
 
 
-def _forest(groups: Groups, title: str, quantity: str, settings: Settings) -> "Figure":
+def _forest(groups: Groups, title: str, quantity: str, settings: Settings) -> Figure:
     table, outcome = pd.concat([own for _, own in groups]), Variable.of(settings)
     labels: list[str] = []
     rows: list[int] = []

@@ -1,7 +1,9 @@
 """Each kind of result's summary, plots and plain form."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
+
+lazy from matplotlib.figure import Figure
 
 from causalca.causal.effect_result import Effect
 from causalca.causal.mediation_result import Approaches, Mediation
@@ -27,9 +29,6 @@ from causalca.result import Result
 from causalca.simulation.papers import Reproduction
 from causalca.simulation.powers import Power
 from causalca.simulation.studies import Study
-
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
 Drawing = Callable[[Any], "Figure"]
 
@@ -89,5 +88,5 @@ def drawing(result_type: type, kind: str | None) -> Drawing:
     return kinds[kind]
 
 
-def draw(result: Result, kind: str | None = None) -> "Figure":
+def draw(result: Result, kind: str | None = None) -> Figure:
     return with_fonts(drawing(type(result), kind)(result))

@@ -1,9 +1,11 @@
 """Treatment, mediator and outcome, with each arrow's coefficients beside it."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from causalca.causal.mediation_result import Mediation
 from causalca.report import canvas
@@ -11,17 +13,13 @@ from causalca.report.selection import pairs, where
 from causalca.report.text import places, typeset, width, with_interval
 from causalca.report.wording import Variable, class_name, path_scales
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
 # The axes are measured in inches, from the middle of the lowest arrow.
 _BASE, _APEX, _LINE, _LETTER = 2.1, 2.2, 0.165, 0.066
 _MOST = 12  # coefficients beside one arrow
 _LISTS = 1.15  # the height that the lists of a- and b-paths stand on
 
 
-def path_diagram(result: Mediation) -> "Figure":
+def path_diagram(result: Mediation) -> Figure:
     settings, tables = result.settings, dict(pairs(result.paths))
     first = next(iter(tables.values()))
     sides = Variable.of(settings, "mediator"), Variable.of(settings)
@@ -57,14 +55,14 @@ def path_diagram(result: Mediation) -> "Figure":
     return figure
 
 
-def _variable(axes: "Axes", x: float, y: float, variable: Variable, last: Any) -> Any:
+def _variable(axes: Axes, x: float, y: float, variable: Variable, last: Any) -> Any:
     """Class variables are round, and columns square."""
     reference = f"reference: {class_name(last) if variable.latent else last}"
     detail = canvas.caption(variable.family if variable.numeric else reference, 26)
     return _node(axes, x, y, variable.name, detail, "round" if variable.latent else "square")
 
 
-def _node(axes: "Axes", x: float, y: float, name: str, detail: str, shape: str) -> Any:
+def _node(axes: Axes, x: float, y: float, name: str, detail: str, shape: str) -> Any:
     box = {"boxstyle": f"{shape},pad=0.6", "facecolor": "#EAF3F9", "edgecolor": canvas.colour(0)}
     text = f"{canvas.caption(name, 26)}\n({detail})"
     return axes.text(x, y, text, ha="center", va="center", size=10, bbox=box)

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
+from typing import Any, NamedTuple, TypeGuard
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib.axes import Axes
+lazy from matplotlib.figure import Figure
 
 from causalca.causal.effect_result import Effect
 from causalca.causal.mediation_result import Mediation
@@ -14,10 +16,6 @@ from causalca.report import canvas
 from causalca.report.selection import contents, informative, is_mean, parts, where
 from causalca.report.text import width
 from causalca.report.wording import arm_name, class_name, classes_are_arms
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
 
 _AXIS, _TITLES, _PANEL = 0.35, 1.25, 0.8  # inches
 
@@ -41,11 +39,11 @@ class _Strip(NamedTuple):
         return len(self.labels) * canvas.row_height(self.labels, arms)
 
 
-def class_profiles(result: Fit | Effect | Mediation) -> "Figure":
+def class_profiles(result: Fit | Effect | Mediation) -> Figure:
     return _drawn(result, table := _table(result), range(_classes(table)))
 
 
-def profile_pages(result: Fit | Effect | Mediation) -> list["Figure"]:
+def profile_pages(result: Fit | Effect | Mediation) -> list[Figure]:
     """The same, with the items and classes shared evenly among figures that each fit a page."""
     table = _table(result)
     items = table["item"].unique()
@@ -84,7 +82,7 @@ def _table(result: Fit | Effect | Mediation) -> pd.DataFrame:
     return _fit(result).profiles.assign(arm=0)
 
 
-def _drawn(result: Fit | Effect | Mediation, table: pd.DataFrame, shown: range) -> "Figure":
+def _drawn(result: Fit | Effect | Mediation, table: pd.DataFrame, shown: range) -> Figure:
     """`shown` are the places of the classes to draw."""
     figure, handles = _profiles(_fit(result), table, shown)
     if _by_arm(result):
@@ -101,7 +99,7 @@ def _strips(profiles: pd.DataFrame) -> Iterator[_Strip]:
         yield from (_Strip(name, own, True) for _, own in parts(table[means], "item"))
 
 
-def _profiles(fit: Fit, profiles: pd.DataFrame, shown: range) -> tuple["Figure", list[Any]]:
+def _profiles(fit: Fit, profiles: pd.DataFrame, shown: range) -> tuple[Figure, list[Any]]:
     strips = [strip for strip in _strips(profiles) if _classes(strip.table) > shown.start]
     arms, sizes, columns = profiles["arm"].nunique(), fit.sizes, len(shown)
     heights = [strip.height(arms) for strip in strips]
@@ -131,7 +129,7 @@ def _profiles(fit: Fit, profiles: pd.DataFrame, shown: range) -> tuple["Figure",
     return figure, handles
 
 
-def _panel(axes: "Axes", strip: _Strip, latent_class: Any, arms: int) -> list[Any]:
+def _panel(axes: Axes, strip: _Strip, latent_class: Any, arms: int) -> list[Any]:
     canvas.name_rows(axes, strip.labels)
     items = pd.factorize(strip.cells["item"])[0]
     places = np.arange(len(items))

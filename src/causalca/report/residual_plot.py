@@ -1,10 +1,12 @@
 """Bivariate residuals, as a heat map."""
 
 import math
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib import colormaps
+lazy from matplotlib.colors import BoundaryNorm
+lazy from matplotlib.figure import Figure
 
 from causalca.classes.fit_result import Fit
 from causalca.errors import OptionError
@@ -12,22 +14,16 @@ from causalca.report import canvas
 from causalca.report.selection import where
 from causalca.report.text import width
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 _BANDS = (0, 1, 2, 3.84, 10, 30)  # 3.84 is the usual limit
 _ROOM = 0.3  # inches across, in which a cell can show its value
 
 
-def residuals(fit: Fit) -> "Figure":
+def residuals(fit: Fit) -> Figure:
     return heat_map(fit.residuals(), list(fit.profiles["item"].unique()))
 
 
-def heat_map(table: pd.DataFrame, items: list[str]) -> "Figure":
+def heat_map(table: pd.DataFrame, items: list[str]) -> Figure:
     """Items are numbered, so that long names are written once. Covariates follow them."""
-    from matplotlib import colormaps
-    from matplotlib.colors import BoundaryNorm
-
     if (table := where(table, by_class=False)).empty:
         raise OptionError("There are no residuals to plot: the model leaves nothing to test.")
     covariates = list(where(table, kind="dif")["other"].unique())

@@ -23,7 +23,7 @@ class Shown(NamedTuple):
     ideal: float | None
 
 
-MEASURES = {
+MEASURES: dict[str, Shown] = {
     "standardised_bias": Shown("Std. bias", 1, 2, 0),
     "relative_se_bias": Shown("SE bias %", 100, 1, 0),
     "coverage": Shown("Coverage %", 100, 1, None),

@@ -1,9 +1,8 @@
 """Plots of studies, power analyses and the papers' studies."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pandas as pd
+lazy from matplotlib.figure import Figure
 
 from causalca.report import canvas
 from causalca.report.selection import parts
@@ -13,21 +12,18 @@ from causalca.simulation.papers import Reproduction
 from causalca.simulation.powers import Power
 from causalca.simulation.studies import Study
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
 
-
-def performance_plot(result: Study) -> "Figure":
+def performance_plot(result: Study) -> Figure:
     return _panels(result.averages, "Averages over each design's quantities")
 
 
-def reproduction_plot(result: Reproduction) -> "Figure":
+def reproduction_plot(result: Reproduction) -> Figure:
     if result.study is None:
         return _panels(result.table, "The IPW paper's Table 1", {"bias": Shown(IPW_BIAS, 1, 3, 0)})
     return _panels(result.table, "The mediation paper's Tables 3 to 5")
 
 
-def _panels(table: pd.DataFrame, title: str, measures: dict[str, Shown] = MEASURES) -> "Figure":
+def _panels(table: pd.DataFrame, title: str, measures: dict[str, Shown] = MEASURES) -> Figure:
     """One panel for each measure, one row for each estimator and one series for each design."""
     estimators, designs = list(table["estimator"].unique()), list(table["design"].unique())
     labels = [canvas.caption(name, 28) for name in estimators]
@@ -59,7 +55,7 @@ def _panels(table: pd.DataFrame, title: str, measures: dict[str, Shown] = MEASUR
     return figure
 
 
-def power_curve(result: Power) -> "Figure":
+def power_curve(result: Power) -> Figure:
     figure = canvas.new_figure(6.5, 4.2)
     axes, handles, names = figure.subplots(), [], []
     groups = parts(result.table, ["treated", "control", "latent_class"])

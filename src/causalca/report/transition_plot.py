@@ -1,8 +1,7 @@
 """Transition probabilities, as a shaded table for each pair of class variables."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
+lazy from matplotlib.figure import Figure
 
 from causalca.classes.fit_result import Fit
 from causalca.errors import OptionError
@@ -11,13 +10,10 @@ from causalca.report.selection import parts
 from causalca.report.text import interval, number
 from causalca.report.wording import class_name
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
 _ACROSS = 3  # panels
 
 
-def transitions(fit: Fit) -> "Figure":
+def transitions(fit: Fit) -> Figure:
     if (table := fit.transitions).empty:
         raise OptionError(
             "There are no transitions to plot. Let one class variable predict another, as in: "

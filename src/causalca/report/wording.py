@@ -19,7 +19,7 @@ class Variable(NamedTuple):
     family: str
 
     @classmethod
-    def of(cls, settings: Settings, role: str = "outcome") -> "Variable":
+    def of(cls, settings: Settings, role: str = "outcome") -> Variable:
         name, latent = settings[role], settings["latent"]  # a role, or a list of names
         hidden = latent == role if isinstance(latent, str) else name in latent
         return cls(name, hidden, settings[f"{role}_family"])

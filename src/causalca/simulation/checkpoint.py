@@ -89,6 +89,6 @@ def _line(value: Mapping[str, Any]) -> bytes:
 def _parsed(line: bytes) -> Record:
     try:
         value = json.loads(line)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {}
     return value if isinstance(value, dict) else {}

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.special import softmax
+lazy from scipy.stats import qmc
 
 from causalca.arrays import Floats, Ints, distinct
 from causalca.data.columns import BLANKS, label_key
@@ -37,17 +38,17 @@ class Rows:
     def quantile(self, uniform: Floats) -> pd.DataFrame:
         return take(self.frame, np.searchsorted(self.shares.cumsum()[:-1], uniform, "right"))
 
-    def collapsed(self) -> "Rows":
+    def collapsed(self) -> Rows:
         codes = [pd.factorize(column)[0] for _, column in self.frame.items()]
         example, pattern = distinct(codes, len(self.frame))
         return Rows(take(self.frame, example), np.bincount(pattern, self.shares))
 
-    def split(self, chances: Floats) -> tuple["Rows", Ints]:
+    def split(self, chances: Floats) -> tuple[Rows, Ints]:
         """Each row once for each column of `chances` that it can have, and those columns."""
         row, outcome = np.nonzero(chances)
         return Rows(take(self.frame, row), self.shares[row] * chances[row, outcome]), outcome
 
-    def joined(self, other: pd.DataFrame) -> "Rows":
+    def joined(self, other: pd.DataFrame) -> Rows:
         return Rows(self.frame.assign(**dict(other.items())), self.shares)
 
 
@@ -59,7 +60,7 @@ class Continuous:
     def quantile(self, uniform: Floats) -> pd.DataFrame:
         try:
             values = self.distribution.ppf(uniform.clip(1e-16, 1 - 1e-16))
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             values = np.nan
         if not np.isfinite(values).all():
             raise OptionError(
@@ -110,8 +111,6 @@ class Covariates:
                 rows, chosen = rows.split(np.tile(source.shares, (len(rows.frame), 1)))
                 rows = rows.joined(take(source.frame, chosen))
         else:
-            from scipy.stats import qmc
-
             points = qmc.Sobol(len(self.sources), seed=0).random(_POINTS)
             rows = Rows(self._at(points), np.full(_POINTS, 1 / _POINTS))
         for choice in self.treatments.values():

@@ -43,7 +43,7 @@ def by_name(option: str, stated: Any, known: Collection[str]) -> dict[str, Any]:
 def numbers(what: str, value: Any, count: int) -> Floats:
     try:
         found = np.atleast_1d(np.asarray(value, float))
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         found = np.full(count, np.nan)
     if found.shape != (count,) or not np.isfinite(found).all():
         wanted = "one number" if count == 1 else f"{count} numbers"

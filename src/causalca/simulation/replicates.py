@@ -51,7 +51,7 @@ class Design:
             raise OptionError("`truth` must be finite numbers. Leave the other rows out.")
         object.__setattr__(self, "truth", truth.reset_index(drop=True))
 
-    def _prepared(self) -> "Design":
+    def _prepared(self) -> Design:
         model = self.population.measurement if self.model is None else self.model
         if "path" in self.truth and isinstance(model, str):
             with warnings.catch_warnings(action="ignore", category=FitWarning):
