@@ -11,8 +11,9 @@ from causalca.arrays import Floats
 from causalca.causal import search_variance
 from causalca.causal.adjustment import Adjustment, adjust_for, check_baseline
 from causalca.causal.dif_search import Choice, DifSearch
-from causalca.causal.people import People, Question
+from causalca.causal.people import People
 from causalca.causal.propensity import PropensityModel, Scores
+from causalca.causal.question import Question
 from causalca.classes import doubts
 from causalca.classes.description import Description, FitBuilder
 from causalca.classes.fit_result import Fit

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
 
-from causalca.causal.people import People, Question
+from causalca.causal.people import People
+from causalca.causal.question import Question
 from causalca.classes.measurement import Fitter
 from causalca.classes.options import Options
 from causalca.classes.search import Found, Terms, search

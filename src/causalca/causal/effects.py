@@ -16,8 +16,8 @@ from causalca.causal.estimators import ADJUSTMENTS, EffectEstimator
 from causalca.causal.extremes import effective_sizes
 from causalca.causal.item_effects import ItemMeans, finished
 from causalca.causal.learners import Learner, is_learner
-from causalca.causal.people import Question
 from causalca.causal.propensity import LINKS, Weighting
+from causalca.causal.question import Question
 from causalca.causal.stated import as_stated
 from causalca.classes.fit_result import Fit
 from causalca.classes.fitting import read_model
@@ -74,6 +74,7 @@ def effect(
     missing: Missing = None,
     imputations: int | None = None,
     imputation: str | None = None,
+    terms: str = "auto",
     starts: int | None = None,
     seed: int = 0,
     prior: float = 0,

@@ -8,8 +8,9 @@ import pandas as pd
 
 from causalca.causal.adjustment import adjust_for
 from causalca.causal.extremes import about_effects
-from causalca.causal.people import People, Question
+from causalca.causal.people import People
 from causalca.causal.propensity import Scores
+from causalca.causal.question import Question
 from causalca.classes import doubts
 from causalca.classes.measurement import Fitter
 from causalca.classes.options import Options

@@ -22,8 +22,8 @@ from causalca.causal.extremes import (
 from causalca.causal.mediation_result import Mediation, Strength
 from causalca.causal.mediation_tables import MediationTables
 from causalca.causal.natural_effects import Hidden, MediationEstimator
-from causalca.causal.people import Question
 from causalca.causal.propensity import Weighting
+from causalca.causal.question import Question
 from causalca.causal.stated import as_stated
 from causalca.classes.fit_result import Fit
 from causalca.classes.options import (
@@ -68,6 +68,7 @@ def mediate(
     missing: Missing = None,
     imputations: int | None = None,
     imputation: str | None = None,
+    terms: str = "auto",
     starts: int | None = None,
     seed: int = 0,
     prior: float = 0,

@@ -1,7 +1,7 @@
-"""A causal question, and the people who can answer it."""
+"""The people who can answer a causal question."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from itertools import combinations
 from typing import Any
 
@@ -10,44 +10,17 @@ import numpy as np
 from causalca.arrays import group_sums
 from causalca.causal.arms import read_arms
 from causalca.causal.nonresponse import responders
-from causalca.causal.propensity import Weighting
+from causalca.causal.question import Question
 from causalca.classes.fit_result import Fit
 from causalca.classes.fitting import read_model
 from causalca.classes.inputs import complete, read_frames, read_samples
-from causalca.classes.options import Options, choose, flag, refuse
+from causalca.classes.options import Options, refuse
 from causalca.data.sample import Sample
 from causalca.errors import DataError, ModelError, OptionError, suggestion
-from causalca.model.spec import Covariate, Regression, Spec, Term, columns_of, unique_terms
+from causalca.model.spec import Covariate, Regression, Spec, columns_of
 from causalca.model.words import fail
 
 _MOSTLY_IMPUTED = 0.5
-
-
-@dataclass(frozen=True)
-class Question:
-    variables: Mapping[str, str | None]  # the class variable that each option names
-    treatment: str
-    treated: Any
-    control: Any
-    estimand: str
-    confounders: Sequence[Term]
-    regression: Sequence[Term]  # the model of a class on the treatment and the confounders
-    weighting: Weighting
-    dif: str
-    step_one: str | None
-    impute_treatment: bool
-
-    @property
-    def used(self) -> list[Term]:
-        """The confounders, as any of the options name them."""
-        terms = unique_terms([*self.confounders, *self.weighting.terms, *self.regression])
-        return [term for term in terms if self.treatment not in columns_of([term])]
-
-    def __post_init__(self) -> None:
-        choose("dif", self.dif, ("auto", "declared"))
-        flag("impute_treatment", self.impute_treatment)
-        if self.step_one is not None:
-            choose("step_one", self.step_one, ("weighted", "unweighted"))
 
 
 class People:

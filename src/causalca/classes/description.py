@@ -180,11 +180,12 @@ class FitBuilder:
         searches = [step.search for step in first.classifiers if step.search]
         (loglik, entropy, most), *tables = (np.mean(f, 0) for f in zip(*self._figures, strict=True))
         models = [step.model for step in first.classifiers]
+        added_terms = {**sample.added_terms, **settings.get("added_terms", {})}
         fit = Fit(
             n=n,
             left_out=left_out,
             warnings=(),
-            settings=settings,
+            settings={**settings, "added_terms": added_terms},
             loglik=float(loglik),
             n_parameters=len(structure.maximum.free),
             starts=min((len(search.values) for search in searches), default=0),

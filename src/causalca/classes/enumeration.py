@@ -59,6 +59,7 @@ def compare(
     missing: Missing = None,
     imputations: int | None = None,
     imputation: str | None = None,
+    terms: str = "auto",
     starts: int | None = None,
     seed: int = 0,
     prior: float = 0,

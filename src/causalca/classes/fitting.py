@@ -40,6 +40,7 @@ def fit(
     missing: Missing = None,
     imputations: int | None = None,
     imputation: str | None = None,
+    terms: str = "auto",
     starts: int | None = None,
     seed: int = 0,
     prior: float = 0,
@@ -64,6 +65,7 @@ def fit(
         missing: Codes for no answer: one list for all columns, or a dict of lists by column.
         imputations: How many data sets to impute for missing covariates; 0 leaves those rows out.
         imputation: A column that numbers stacked data sets which were imputed elsewhere.
+        terms: auto adds the terms that the data call for, and lists them; declared adds none.
         starts: Random starts. By default, more are added until the best maximum is replicated.
         seed: For starts, imputation and resampling.
         prior: Pseudo-observations that keep probabilities off 0 (Latent GOLD's Bayes constant).

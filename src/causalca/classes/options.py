@@ -92,6 +92,7 @@ class Options:
     missing: Missing = None
     imputations: int | None = None
     imputation: str | None = None
+    terms: str = "auto"
     starts: int | None = None
     seed: int = 0
     prior: float = 0
@@ -112,6 +113,7 @@ class Options:
                 column_name(option, getattr(self, option))
         if isinstance(self.missing, Iterator):  # it would be spent on the first column
             object.__setattr__(self, "missing", list(self.missing))
+        choose("terms", self.terms, ("auto", "declared"))
         choose("se", self.se, STANDARD_ERRORS)
         whole("seed", self.seed, 0, 2**63 - 1)
         number("prior", self.prior, 0, 1e6)

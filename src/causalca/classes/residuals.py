@@ -89,7 +89,7 @@ class _Check:
 
 
 def _options(fit: Fit) -> Options:
-    given = {field.name: fit.settings.get(field.name) for field in fields(Options)}
+    given = {field.name: fit.settings.get(field.name, field.default) for field in fields(Options)}
     return Options(**given | {"imputations": None, "imputation": None})  # type: ignore[arg-type]
 
 

@@ -107,6 +107,7 @@ class Estimation(Reading):
         imputations: How many data sets to impute for missing covariates; 0 leaves those rows out.
             By default 20, but 0 for fit and compare.
         imputation: A column that numbers stacked data sets which were imputed elsewhere.
+        terms: auto (the default) adds the terms that the data call for; declared adds none.
         starts: Random starts. By default, more are added until the best maximum is replicated.
         seed: For starts, imputation and resampling; 0 by default.
         prior: Pseudo-observations that keep probabilities off 0; 0 by default.
@@ -124,6 +125,7 @@ class Estimation(Reading):
     cluster: str | None = None
     imputations: int | None = None
     imputation: str | None = None
+    terms: str | None = None
     starts: int | None = None
     seed: int | None = None
     prior: float | None = None

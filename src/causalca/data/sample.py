@@ -49,6 +49,8 @@ class Sample:
     clusters: Clusters | None = None
     left_out: Mapping[str, float] = field(default_factory=dict)  # people, by reason
     absent: Floats | None = None  # with strata: the people of each who were left out
+    # Terms that preparing the data added, by the model that took them, such as "imputation of age".
+    added_terms: Mapping[str, Sequence[str]] = frozendict()
 
     def __len__(self) -> int:
         return len(self.rows)
