@@ -97,6 +97,7 @@ class LatentClassModel(TransformerMixin, DensityMixin, BaseEstimator):
             self.result_ = fit(
                 self._text(frame),
                 frame.assign(**{_PEOPLE: people}),
+                method="one-step",  # `score` is the joint density, with any distal outcome in it
                 frequencies=_PEOPLE,
                 missing=self.missing,
                 starts=self.starts,

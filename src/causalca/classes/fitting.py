@@ -21,6 +21,8 @@ from causalca.errors import ModelError
 from causalca.inference.estimates import Estimates
 from causalca.inference.sandwich import Quantity, Weights
 from causalca.inference.uncertainty import infer
+from causalca.model.responses import scale_of
+from causalca.model.scales import Numeric
 from causalca.model.spec import Spec
 from causalca.model.table import VARIANCE, Labels
 from causalca.model.text import parse
@@ -29,7 +31,7 @@ from causalca.model.text import parse
 def fit(
     model: str | Fit,
     data: Any,
-    method: str = "one-step",
+    method: str | None = None,
     assignment: str | None = None,
     *,
     sizes: str = "free",
@@ -55,7 +57,9 @@ def fit(
     Args:
         model: Model text, or an earlier fit whose starting values, class order and names are kept.
         data: A pandas or polars frame, a path, or a list of imputed frames.
-        method: one-step, two-step, three-step (the ML correction), bch or naive.
+        method: one-step, two-step, three-step (the ML correction), bch or naive. By default one-step,
+            but bch if there is a numeric distal outcome and two-step if there are only categorical
+            ones, so that no outcome shapes the classes.
         assignment: proportional (the default) or modal, for the methods that assign classes.
         sizes: fixed holds the class sizes at step one's while distal outcomes are fitted.
         frequencies: A column with the number of people in each row. Fractions are allowed.
@@ -82,17 +86,33 @@ def fit(
         [0.7, 0.3]
     """
     options = Options.pick(locals())
-    assignment = assignment_for(method, assignment)
+    if method is not None:
+        assignment_for(method, assignment)  # refuses a wrong pair before the data are read
     spec, labels, earlier = read_model(model)
     frames = read_frames(data, spec.columns, options)
 
     choose("sizes", sizes, ("free", "fixed"))
     with using(options.threads):
-        samples = samples_for(frames, spec, options, METHODS[method].stepwise)
-        plan = plan_fit(spec, samples[0], method, assignment)
+        stepwise = bool(spec.outcomes) if method is None else METHODS[method].stepwise
+        samples = samples_for(frames, spec, options, stepwise)
+        method = method or default_method(spec, samples[0])
+        plan = plan_fit(spec, samples[0], method, assignment_for(method, assignment))
         plan = holding_sizes(plan) if sizes == "fixed" else plan
         fitter = Fitter(samples[0], options, earlier, polish=se != "none")
         return estimate(fitter, plan, samples, frames[0], labels)[0]._announced()
+
+
+def default_method(spec: Spec, sample: Sample) -> str:
+    """The method under which no distal outcome shapes the classes or has its distribution assumed.
+
+    One-step makes an outcome one more item. Two-step and three-step fix the items first, but still
+    weigh each person's classes by the outcome's density, which is safe only for categories. BCH
+    weights do not depend on the outcome at all (Bakk and Vermunt, 2016).
+    """
+    if not spec.outcomes:
+        return "one-step"
+    scales = [scale_of(spec, sample.columns[name]) for name in spec.outcomes]
+    return "bch" if any(isinstance(scale, Numeric) for scale in scales) else "two-step"
 
 
 def samples_for(

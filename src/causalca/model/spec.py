@@ -79,6 +79,11 @@ class Spec:
         return [name for name in responses if name not in self.names]
 
     @cached_property
+    def outcomes(self) -> list[str]:
+        """The distals that a class variable predicts. The others only lead to one."""
+        return [name for name in self.distals if self.parents(name)]
+
+    @cached_property
     def dif(self) -> list[Regression]:
         items = set(self.items)
         return [line for line in self.regressions if line.response in items]
