@@ -11,6 +11,7 @@ from causalca.arrays import Floats
 from causalca.causal import search_variance
 from causalca.causal.adjustment import Adjustment, adjust_for, check_baseline
 from causalca.causal.dif_search import Choice, DifSearch
+from causalca.causal.extension import extended
 from causalca.causal.people import People
 from causalca.causal.propensity import PropensityModel, Scores
 from causalca.causal.question import Question
@@ -22,6 +23,7 @@ from causalca.classes.measurement import Fitter
 from causalca.classes.options import METHODS, Options, refuse
 from causalca.classes.planning import by_items_answered, skipping_terms
 from causalca.classes.search import Terms
+from causalca.classes.shown import shown_classes
 from causalca.classes.structural import Plan, Solution, solve
 from causalca.data.sample import Sample
 from causalca.errors import Error
@@ -90,9 +92,10 @@ class _Solved:
 
 class Analysis:
     def __init__(self, model: str | Fit, data: Any, question: Question, options: Options) -> None:
-        self.question, self.people = question, People(model, data, question, options)
-        people = self.people
+        self.people = people = People(model, data, question, options)
         self.first, arms = people.samples[0], people.arms
+        self.shown = shown_classes(people.spec, self.first, options, people.earlier)
+        self.question = question = extended(question, people, self.shown, options)
         self._propensity = PropensityModel(
             question.weighting, arms, self.first, people.spec.nominal
         )
@@ -225,6 +228,7 @@ class Analysis:
         settings = self._settings(estimator, main, choice)
         settings |= options.record(len(people.samples), inference.failed)
         fit = builder.build(inference.estimates, people.frames[0], people.labels, settings)
+        settings["added_terms"] = fit.settings["added_terms"]  # with those of the sample
         notes = [*people.notes, *map(str, fit.warnings), *inference.doubts]
         notes += about_steps(builder.first, main, people.labels, people.earlier)
         estimates = inference.estimates[MAIN]
@@ -292,4 +296,5 @@ class Analysis:
                 t for terms in self.skipping.values() for t in terms
             ),
             "nonresponse_follows": self.people.nonresponse,
+            "added_terms": question.added_terms,
         }

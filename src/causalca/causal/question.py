@@ -22,6 +22,7 @@ class Question:
     dif: str
     step_one: str | None
     impute_treatment: bool
+    added_terms: Mapping[str, Sequence[str]] = frozendict()  # as model text, by model
 
     @property
     def used(self) -> list[Term]:
