@@ -34,6 +34,7 @@ from causalca.data.sample import Sample
 from causalca.errors import EstimationError, ModelError, OptionError
 from causalca.inference.sandwich import Jacobians, Quantity, Stage, added
 from causalca.model.formula import parse_terms
+from causalca.model.responses import scale_of
 from causalca.model.spec import Covariate, Term, columns_of, factors_of, unique_terms, written
 from causalca.result import doubts as as_warnings
 
@@ -69,6 +70,9 @@ def class_effect(given: Mapping[str, Any], options: Options, method: str) -> Eff
 
     samples = read_samples(frames, spec, needed, options, select)
     samples = complete(samples, spec, [*before, *after], needed, options)
+    numeric = scale_of(spec, samples[0].columns[outcome]).family != "categorical"
+    if numeric and given["method"] is None:
+        method = "bch"  # the one corrected method that assumes no distribution for the outcome
     column = Column(treatment, np.arange(classes), np.fromiter(labels[treatment], object))
     unnamed = classes == 2 and given["treated"] is None and given["control"] is None
     arms = read_arms(
