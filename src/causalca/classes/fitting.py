@@ -57,9 +57,9 @@ def fit(
     Args:
         model: Model text, or an earlier fit whose starting values, class order and names are kept.
         data: A pandas or polars frame, a path, or a list of imputed frames.
-        method: one-step, two-step, three-step (the ML correction), bch or naive. By default one-step,
-            but bch if there is a numeric distal outcome and two-step if there are only categorical
-            ones, so that no outcome shapes the classes.
+        method: one-step, two-step, three-step (the ML correction), bch or naive. By default
+            one-step, but bch if there is a numeric distal outcome and two-step if there are only
+            categorical ones, so that no outcome shapes the classes.
         assignment: proportional (the default) or modal, for the methods that assign classes.
         sizes: fixed holds the class sizes at step one's while distal outcomes are fitted.
         frequencies: A column with the number of people in each row. Fractions are allowed.

@@ -14,15 +14,16 @@ from causalca.arrays import Floats, Ints, distinct
 from causalca.data.columns import Column
 from causalca.data.sample import Columns
 from causalca.errors import DataError, ModelError, listing
-from causalca.model.spec import Covariate, Term, columns_of, quote
+from causalca.model.spec import Covariate, Term, columns_of, quote, spans
 
 MOST_CATEGORIES = 200
 _MOST_COLUMNS = 1000
+_KNOT_PEOPLE = 10
 _FARTHEST = 1e9  # times the usual range; beyond it, rounding swamps the other rows' information
 
 
 # Each function, with the name of its whole-number argument.
-FUNCTIONS = {"C": "", "log": "", "center": "", "scale": ""}
+FUNCTIONS = {"C": "", "log": "", "positive": "", "center": "", "scale": ""}
 FUNCTIONS |= {"poly": "degree", "bs": "df", "ns": "df", "cr": "df"}
 
 
@@ -51,6 +52,8 @@ class Coding:
             if (x <= 0).any():
                 raise DataError(f"{self.covariate} needs values above 0. Transform it another way.")
             return np.log(x)[:, None]
+        if function == "positive":
+            return (x > 0).astype(float)[:, None]
         if self.shape is None:
             return x[:, None]
         if function == "poly":
@@ -64,6 +67,19 @@ def _spline(x: Floats, knots: Floats, natural: bool) -> Floats:
         inside = x.clip(*knots[[0, -1]])
         return (curve(inside) + (x - inside)[:, None] * curve(inside, 1))[:, 1:]
     return BSpline(np.pad(knots, 3, mode="edge"), np.eye(len(knots) + 2), 3)(x)[:, 1:]
+
+
+def _knots(x: Floats, people: Floats, count: int) -> Floats:
+    """Evenly spaced quantiles, from the least to the greatest.
+
+    Each is the mean of the people around it, because a saved model must hold no one's own value.
+    """
+    order = np.argsort(x)
+    below = np.append(0.0, people[order].cumsum())
+    sums = np.append(0.0, (x * people)[order].cumsum())
+    width = min(_KNOT_PEOPLE, below[-1] / count)
+    starts = (np.linspace(0, below[-1], count) - width / 2).clip(0, below[-1] - width)
+    return (np.interp(starts + width, below, sums) - np.interp(starts, below, sums)) / width
 
 
 def learn_coding(covariate: Covariate, column: Column, weights: Floats, nominal: bool) -> Coding:
@@ -80,7 +96,7 @@ def learn_coding(covariate: Covariate, column: Column, weights: Floats, nominal:
             )
         return Coding(covariate, column.levels)
     x = column.numbers()
-    if function in (None, "log"):
+    if function in (None, "log", "positive"):
         return Coding(covariate)
     x, weights = x[column.codes >= 0], weights[column.codes >= 0]
     mean = float(np.average(x, weights=weights))
@@ -92,8 +108,10 @@ def learn_coding(covariate: Covariate, column: Column, weights: Floats, nominal:
         raise ModelError(
             f"{covariate} is cubic, so it needs a df of 3 or more. Raise it, or use ns()."
         )
-    knots = np.quantile(x, np.linspace(0, 1, count), weights=weights, method="inverted_cdf")
-    if len(column.values) <= size or (function != "poly" and (np.diff(knots) == 0).any()):
+    knots = _knots(x, weights, count)
+    if (np.diff(knots) < 1e-9).any():  # many people share one value, so each value counts once
+        knots = _knots(np.unique(x), np.ones(len(column.values)), count)
+    if len(column.values) <= size:
         raise ModelError(f"'{column.name}' has too few distinct values for {covariate}. Lower it.")
     if function != "poly":
         return Coding(covariate, (), mean, spread, knots)
@@ -177,12 +195,15 @@ class Encoder:
         return self._learnt[key]
 
     def _learn(self, terms: Sequence[Term], beside: Sequence[Term]) -> Predictors:
-        present = {frozenset(term) for term in ((), *terms, *beside)}
+        present: dict[frozenset[str], list[Term]] = {}
+        for term in ((), *terms, *beside):
+            present.setdefault(frozenset(columns_of([term])), []).append(term)
 
         def part(covariate: Covariate, term: Term) -> tuple[Coding, int]:
             # As in R: a category is the reference only if the rest of the term stands for it.
-            coding = self.coding(covariate)
-            return coding, int(bool(coding.levels) and frozenset(term) - {covariate} in present)
+            coding, rest = self.coding(covariate), tuple(c for c in term if c != covariate)
+            margins = present.get(frozenset(columns_of([rest])), [])
+            return coding, int(bool(coding.levels) and any(spans(m, rest) for m in margins))
 
         parts = tuple(tuple(part(covariate, term) for covariate in term) for term in terms)
         raw = Predictors(parts, np.empty(0), np.empty((0, 0)))

@@ -10,7 +10,7 @@ from causalca.model.encoding import Encoder, Predictors
 from causalca.model.responses import Response
 from causalca.model.scales import SCALES, Scale
 from causalca.model.size import check_cells, check_parameters
-from causalca.model.spec import Covariate, Dependence, Spec, Term, crossed, written
+from causalca.model.spec import Covariate, Dependence, Spec, Term, crossed, spans, written
 from causalca.model.table import (
     COVARIANCE,
     INTERCEPT,
@@ -65,10 +65,10 @@ class Table:
 
     def _check_margins(self, name: str, term: Term) -> None:
         """Without its margins, an interaction would depend on which class comes first."""
-        present = {frozenset(other) for other in ((), *self.spec.terms(name))}
+        present = ((), *self.spec.terms(name))
         for dropped in term if any(c.name in self.spec.names for c in term) else ():
             rest = tuple(c for c in term if c != dropped)
-            if frozenset(rest) not in present:
+            if not any(spans(other, rest) for other in present):
                 whole, margin = written([term, rest])
                 fail(dropped.name, f"The term {whole} needs {margin} beside it. Write '*' for ':'.")
 

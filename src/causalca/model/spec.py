@@ -241,6 +241,26 @@ def factors_of(terms: Iterable[Term]) -> list[str]:
     return [covariate.name for term in terms for covariate in term if covariate.function == "C"]
 
 
+def is_linear(covariate: Covariate) -> bool:
+    return covariate.function in (None, "center", "scale")
+
+
+def spans(term: Term, other: Term) -> bool:
+    """Whether a model with `term` can say all that one with `other` can, margins aside."""
+    if set(other) == set(term):
+        return True
+    forms = {covariate.name: covariate for covariate in term}
+    if len(term) != len(other) or forms.keys() != {covariate.name for covariate in other}:
+        return False
+
+    def contains(form: Covariate, covariate: Covariate) -> bool:
+        if form == covariate or form.function == "C":
+            return True
+        return is_linear(covariate) and (is_linear(form) or form.argument is not None)
+
+    return all(contains(forms[covariate.name], covariate) for covariate in other)
+
+
 def written(terms: Iterable[Term]) -> list[str]:
     return [":".join(map(str, term)) for term in terms]
 
