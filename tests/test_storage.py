@@ -171,7 +171,7 @@ def test_saved_people_give_the_same_residuals(fit, reopened):
         (lambda text: text[:5000], "damaged"),
         (lambda text: text.replace("-3165.77", "-3165.78"), "damaged"),
         (lambda text: text[:33] + '"result":' + "[" * 100_000, "damaged"),
-        (lambda text: text.replace('"version":1', '"version":2'), "Upgrade"),
+        (lambda text: text.replace('"version":1', '"version":99'), "Upgrade"),
         (lambda text: '{"kind": "fit"}', "not a saved"),
         (lambda text: "", "not a saved"),
     ],
@@ -186,11 +186,11 @@ def test_a_failed_save_leaves_the_old_file(fit, tmp_path, monkeypatch):
     def full(_):
         raise OSError(28, "No space left on device")
 
-    (path := tmp_path / "fit.json").write_text("old")
+    (path := tmp_path / "fit.json").write_text(old := (SAVED / "fit.json").read_text())
     monkeypatch.setattr(os, "fsync", full)
     with pytest.raises(lca.Error, match="No space"):
         fit.save(path)
-    assert [each.read_text() for each in tmp_path.iterdir()] == ["old"]
+    assert [each.read_text() for each in tmp_path.iterdir()] == [old]
 
 
 NEW = [

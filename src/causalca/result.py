@@ -3,6 +3,7 @@
 import os
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
@@ -67,9 +68,8 @@ class Result:
     def save(self, path: str | os.PathLike[str], people: bool = False) -> None:
         """Write a .json file that `load` opens, in this version and every later one.
 
-        It has no row about any person, unless `people` is true: then it holds all the data.
-        The knots of a spline are kept either way; they are values of its covariate, and include
-        the smallest and the largest.
+        It holds no person's values, unless `people` is true: then it holds all the data. It
+        replaces no file but an earlier saved result.
         """
         save(self, path, people)
 
@@ -78,7 +78,8 @@ class Result:
 
     def _announced(self) -> Self:
         for warning in self.warnings:
-            warnings.warn(warning, stacklevel=3)
+            with suppress(ValueError):  # standard error is closed; the result keeps the warning
+                warnings.warn(warning, stacklevel=3)
         return self
 
 

@@ -1,10 +1,9 @@
 """The command line. Its modules import nothing heavy at the top, so that `--help` is quick."""
 
-import io
-import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stderr, redirect_stdout
 
 from cyclopts import App, CycloptsError, Parameter, UnusedCliTokensError
 
@@ -12,6 +11,7 @@ import causalca as lca
 from causalca.cli.demo import demo
 from causalca.cli.lgs import lgs
 from causalca.cli.score import score
+from causalca.cli.streams import GuardedStream
 from causalca.cli.study import power, study
 from causalca.cli.verbs import compare, effect, fit, mediate
 from causalca.errors import listing
@@ -39,27 +39,34 @@ for _place, _command in enumerate(COMMANDS):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # a label that the terminal lacks
+    output, messages = GuardedStream(sys.stdout), GuardedStream(sys.stderr)
+    with redirect_stdout(output), redirect_stderr(messages):
+        status = _run(sys.argv[1:] if arguments is None else arguments)
+        output.flush()
+        if status != 0 or output.failure is None:
+            return status
+        if isinstance(output.failure, BrokenPipeError):
+            return 141
+        cause = output.failure.strerror
+        _tell("Error", f"Cannot write to standard output: {cause}. Send it somewhere else.")
+        return 2
+
+
+def _run(arguments: Sequence[str]) -> int:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("default", lca.FitWarning)
             warnings.showwarning = lambda message, *_: _tell("Warning", message)
-            app(sys.argv[1:] if arguments is None else arguments)
-        sys.stdout.flush()
+            app(arguments)
     except UnusedCliTokensError as error:
         stray = listing(error.unused_tokens or ())
         _tell("Error", f"Unexpected {stray}. Write lists as a,b,c, and quote values with spaces.")
         return 2
-    except (lca.Error, CycloptsError) as error:
+    except (lca.Error, CycloptsError, OSError) as error:
         _tell("Error", error)
         return 2
     except KeyboardInterrupt:
         return 130
-    except BrokenPipeError:
-        # Otherwise Python complains when it flushes the stream on its way out.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
     return 0
 
 

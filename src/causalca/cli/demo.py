@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import causalca as lca
+lazy from causalca.report.files import checked
 
 _ITEMS = (
     "interest",
@@ -31,6 +32,7 @@ def demo(*, report: Path = Path("causalca-demo.html")) -> None:
     Args:
         report: The report to write, ending in .html, .docx, .tex, .md or .xlsx.
     """
+    checked(report)
     print(_INTRODUCTION, flush=True)
     data = lca.example("arthritis")
     for item in _ITEMS:

@@ -1,7 +1,6 @@
 """What a command prints and draws."""
 
 import json
-import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,15 +12,15 @@ from cyclopts import Parameter
 
 from causalca.cli import parsing
 from causalca.cli.options import OUTPUT
-from causalca.errors import OptionError, listing, suggestion
+from causalca.errors import OptionError, suggestion
+from causalca.writing import as_path
 lazy from causalca.report.document import blocks, frame_grid, section
 lazy from causalca.report.files import checked, write
 lazy from causalca.report.formats.terminal import as_text
+lazy from causalca.report.images import check_plot, write_plot
 lazy from causalca.report.kinds import drawing, summarise
 lazy from causalca.report.plain import plain
 lazy from causalca.storage.files import destination
-
-_FORMATS = (".png", ".pdf", ".svg", ".eps", ".jpg", ".jpeg", ".tif", ".tiff")
 
 
 @Parameter(name="*", group=OUTPUT)
@@ -33,8 +32,7 @@ class Output:
         table: Tables to print after the summary, as a,b.
         plot: FILE or KIND=FILE, ending in .png, .pdf, .svg, .eps, .jpg or .tif. Repeatable.
         report: A report to write, ending in .html, .docx, .tex, .md or .xlsx.
-        save: A .json file for causalca score and causalca.load. It has no row about any person,
-            though a spline's knots include its covariate's extremes.
+        save: A .json file for causalca score and causalca.load. It holds no person's values.
         save_people: Keep the data in that file too.
     """
 
@@ -58,13 +56,13 @@ class Output:
             if name not in tables:
                 raise OptionError(f"There is no table '{name}'. {suggestion(name, tables)}")
         if self.report:
-            if any(same_file(self.report.expanduser(), path) for path in inputs):
+            if any(same_file(self.report, path) for path in inputs):
                 raise OptionError(
                     f"--report would overwrite the input '{self.report}'. Choose another name."
                 )
             checked(self.report)
         if self.save:
-            if any(same_file(self.save.expanduser(), path) for path in inputs):
+            if any(same_file(self.save, path) for path in inputs):
                 raise OptionError(f"--save would overwrite the input '{self.save}'. Rename it.")
             destination(self.save)
         elif self.save_people:
@@ -77,10 +75,7 @@ class Output:
                     f"--plot would overwrite '{path}', which is an input or another plot. Choose "
                     "another name."
                 )
-            if path.suffix.lower() not in _FORMATS:
-                raise OptionError(f"--plot '{path}' must end in one of {listing(_FORMATS)}.")
-            if not os.path.isdir(path.parent):
-                raise OptionError(f"There is no folder '{path.parent}' for --plot. Create it.")
+            check_plot(path)
             taken.append(path)
 
     def show(self, result: Any, further: Mapping[str, Any] | None = None) -> None:
@@ -92,30 +87,24 @@ class Output:
             text = json.dumps(result.to_dict() | plain(tables), indent=2, allow_nan=False)
         else:
             text = as_text(blocks(summarise(result), shown))
-        try:
-            print(text, flush=True)
-        finally:  # a closed pipe does not cost the files
-            if self.save:
-                result.save(self.save, self.save_people)
-            for plot, path in self._plots():
-                _save(result.plot(plot), path)
-            if self.report:
-                write(result, self.report, None, shown)
+        print(text, flush=True)
+        if self.save:
+            result.save(self.save, self.save_people)
+        for plot, path in self._plots():
+            write_plot(result.plot(plot), path)
+        if self.report:
+            write(result, self.report, None, shown)
 
     def _plots(self) -> list[tuple[str | None, Path]]:
         found = (re.fullmatch(r"(?:(\w+)=)?(.*)", text, re.DOTALL) for text in self.plot)
-        # A shell leaves ~ alone after "=".
-        return [(each[1], Path(os.path.expanduser(each[2]))) for each in found if each]
+        return [(each[1], as_path(each[2])) for each in found if each]
 
 
 def same_file(first: Path, second: Path) -> bool:
-    if os.path.exists(first) and os.path.exists(second):
+    first, second = as_path(first), as_path(second)
+    if first.exists() and second.exists():
         return first.samefile(second)
-    return os.path.realpath(first) == os.path.realpath(second)
-
-
-def _save(figure: Any, path: Path) -> None:
     try:
-        figure.savefig(path, dpi=200)
-    except OSError as error:
-        raise OptionError(f"Cannot write '{path}': {error.strerror}. Choose another.") from None
+        return first.resolve() == second.resolve()
+    except FileNotFoundError:  # the working directory is gone, and so is any file in it
+        return False

@@ -8,6 +8,7 @@ from pathlib import Path
 import causalca as lca
 from causalca.cli.options import Reading
 from causalca.cli.output import same_file
+from causalca.writing import as_path
 lazy from causalca.storage.scored import score_file
 
 
@@ -42,4 +43,5 @@ def score(
             f"'{saved}' has no one set of classes to score with. Save the result of fit, compare, "
             "effect or mediate."
         )
+    data, output = as_path(data), as_path(output)
     print(score_file(fit, reading.file(data), output, reading.codes, not keep_formulas))

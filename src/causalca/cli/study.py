@@ -16,6 +16,7 @@ from causalca.cli.options import given
 from causalca.cli.output import Output
 from causalca.cli.scheduler import on_cluster
 from causalca.errors import suggestion
+from causalca.writing import as_path
 
 _STATED = ("model", "items", "coefficients", "sizes", "covariates", "propensity", "missing")
 
@@ -88,7 +89,7 @@ def power(
         treatment: One of the population's columns.
         effect: total (the default), indirect or direct.
     """
-    sizes, stated = parsing.numbers("--n", n, int), _read(population)
+    sizes, stated = parsing.numbers("--n", n, int), _read(as_path(population))
     output.check(
         lca.Power, ("table", "study.table", "study.failures"), [population, *running.files]
     )
@@ -116,5 +117,5 @@ def _read(path: Path) -> dict[str, Any]:
     if "model" not in stated:
         raise lca.OptionError(f"'{path}' needs a line such as: model = \"c(2) =~ y1 + y2 + y3\"")
     if isinstance(stated.get("covariates"), str):
-        stated["covariates"] = path.parent / stated["covariates"]
+        stated["covariates"] = path.parent / as_path(stated["covariates"])
     return stated

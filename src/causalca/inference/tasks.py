@@ -3,7 +3,9 @@
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from multiprocessing import current_process
+from typing import TextIO
 
 from causalca.engine.runtime import in_threads, threads
 from causalca.inference import cluster
@@ -15,16 +17,23 @@ _BATCH = 0.2  # seconds of work that repay a message to one
 
 def tracked[R](results: Iterable[R], total: int, label: str, progress: bool | None) -> Iterator[R]:
     """Report on standard error once work has gone on for a while. None means: on a terminal."""
-    terminal = sys.stderr.isatty()
+    terminal = _usable(sys.stderr) and sys.stderr.isatty()
     due, shown = time.monotonic() + 2, False
     for done, result in enumerate(results, 1):
         if (terminal if progress is None else progress) and (
             time.monotonic() > due or (shown and done == total)
         ):
             end = "\r" if terminal and done < total else "\n"
-            print(f"{label}: {done:,} of {total:,}", end=end, file=sys.stderr, flush=True)
+            if _usable(sys.stderr):
+                with suppress(OSError):  # a full log must not cost the analysis
+                    print(f"{label}: {done:,} of {total:,}", end=end, file=sys.stderr, flush=True)
             due, shown = time.monotonic() + (0.2 if terminal else 5), True
         yield result
+
+
+def _usable(stream: TextIO | None) -> bool:
+    """A program without a console has None. An editor's own stream may only be able to write."""
+    return hasattr(stream, "isatty") and not getattr(stream, "closed", False)
 
 
 def in_threads_or_cluster[T, R](function: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from functools import cache
-from io import BytesIO
 from typing import Any
 
 import numpy as np
@@ -35,11 +34,6 @@ def dashes(series: int) -> str:
 
 def new_figure(width: float, height: float) -> Figure:
     return Figure((width, height), layout="constrained")
-
-
-def image(figure: Figure, kind: str) -> bytes:
-    figure.savefig(stream := BytesIO(), format=kind, dpi=300)
-    return stream.getvalue()
 
 
 def with_fonts(figure: Figure) -> Figure:

@@ -12,7 +12,6 @@ from causalca.report.text import label, number, p_value
 
 Role = Literal["answer", "results", "diagnostics", "methods", "warnings"]
 Row = tuple[str, ...] | str  # a string runs across the table
-MARK = "Written by causalca"  # in every report, so that no other file is ever replaced
 _COUNTS = ("df", "n_parameters")  # whole numbers that do not name a row
 
 

@@ -2,93 +2,101 @@
 
 import os
 import re
-import secrets
 import zipfile
+import zlib
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from causalca.errors import OptionError, listing
 from causalca.report.article import article
-from causalca.report.canvas import image
-from causalca.report.document import MARK, Parts, Picture
+from causalca.report.document import Block, Parts, Picture
 from causalca.report.formats import latex, markdown, web
+from causalca.report.images import image, is_plot
 from causalca.result import Result
+from causalca.writing import MARK, as_path, check_destination, first_bytes, write_file
 lazy from causalca.report.formats.excel import workbook
 lazy from causalca.report.formats.word import word
 
 _EXTENSIONS = (".html", ".docx", ".tex", ".md", ".xlsx")
+_FIGURE_LINK = re.compile(r"[({]([\w-]+/figure-\d+\.(?:png|pdf))[)}]")  # in Markdown or LaTeX
 
 
 def checked(path: str | os.PathLike[str]) -> Path:
     """Only an earlier report is replaced, so data and manuscripts are safe."""
-    if not isinstance(path, str | os.PathLike):
-        raise OptionError("`path` must be the name of a file, such as 'report.docx'.")
-    path = Path(os.path.expanduser(path))
+    path = as_path(path)
     if path.suffix.lower() not in _EXTENSIONS:
         raise OptionError(f"The report '{path}' must end in one of {listing(_EXTENSIONS)}.")
-    if not os.path.isdir(path.parent):
-        raise OptionError(f"There is no folder '{path.parent}' for the report. Create it.")
-    if os.path.exists(path) and not _replaceable(path):
-        raise OptionError(
-            f"'{path}' exists and is not an earlier report, so it is left alone. Choose another "
-            "name."
-        )
+    check_destination(path, "an earlier report", _is_report)
     return path
 
 
-def _replaceable(path: Path) -> bool:
+def _is_report(path: Path) -> bool:
+    if not zipfile.is_zipfile(path):
+        return MARK.encode() in first_bytes(path, 100)
     try:
-        if not path.is_file():
-            return False
-        if zipfile.is_zipfile(path):
-            with zipfile.ZipFile(path) as archive:
-                return MARK.encode() in archive.read("docProps/core.xml")
-        with path.open("rb") as file:
-            start = file.read(100)
-    except OSError, KeyError, zipfile.BadZipFile:
+        with zipfile.ZipFile(path) as archive:
+            return MARK.encode() in archive.read("docProps/core.xml")
+    except KeyError, RuntimeError, zipfile.BadZipFile, zlib.error:  # RuntimeError: a password
         return False
-    return not start or MARK.encode() in start
 
 
 def write(
     result: Result, path: str | os.PathLike[str], plots: Sequence[str] | None, further: Parts = ()
 ) -> Path:
     path = checked(path)
-    document, beside = article(result, plots, further), {}
-
-    def link(picture: Picture, kind: str) -> str:
-        folder = re.sub(r"[^\w-]", "-", path.stem)  # a name that needs no escaping
-        name = f"{folder}-figures/{picture.name.lower().replace(' ', '-')}.{kind}"
-        beside[path.parent / name] = image(picture.figure, kind)
-        return name
-
+    document = article(result, plots, further)
     match path.suffix.lower():
         case ".html":
-            content = web.page(document)
-        case ".md":
-            content = markdown.markdown(document, link)
-        case ".tex":
-            content = latex.latex(document, link)
+            write_file(path, web.page(document))
         case ".docx":
-            content = word(document)
+            write_file(path, word(document))
+        case ".xlsx":
+            write_file(path, workbook(document, result.to_dict()))
         case _:
-            content = workbook(document, result.to_dict())
-    for target, data in (beside | {path: content}).items():
-        _replace(target, data)
+            _write_with_figures(document, path)
     return path
 
 
-def _replace(path: Path, content: bytes) -> None:
-    """All of it or none of it."""
-    draft = path.with_name(f".{secrets.token_hex(8)}.tmp")
-    try:
-        path.parent.mkdir(exist_ok=True)
-        try:
-            draft.write_bytes(content)
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise OptionError(
-            f"Cannot write '{path}': {error.strerror}. Close it if it is open, or choose another."
-        ) from None
+def _write_with_figures(document: Sequence[Block], path: Path) -> None:
+    """Markdown and LaTeX keep their figures in a folder beside the report."""
+    report = path.resolve()
+    folder, earlier = _figure_folder(report), _linked_figures(report)
+    figures: dict[Path, bytes] = {}
+
+    def link(picture: Picture, kind: str) -> str:
+        name = f"{folder}/{picture.name.lower().replace(' ', '-')}.{kind}"
+        file = report.parent / name
+        if file.parent.exists():
+            check_destination(file, "a report's figure", lambda f: name in earlier or is_plot(f))
+        figures[file] = image(picture.figure, kind)
+        return name
+
+    render = markdown.markdown if path.suffix.lower() == ".md" else latex.latex
+    content = render(document, link)
+    write_file(path, content, figures)
+
+
+def _figure_folder(report: Path) -> str:
+    """NAME-figures, or NAME-figures-2 and so on if another report shows figures from it.
+
+    That happens when two names differ only in punctuation, or a report was copied or renamed.
+    """
+    taken = set()
+    for other in report.parent.glob(f"*{report.suffix}", case_sensitive=False):
+        if not (other.exists() and report.exists() and other.samefile(report)):
+            taken |= {name.split("/")[0].casefold() for name in _linked_figures(other)}
+    stem = re.sub(r"[^\w-]", "-", report.stem)  # a name that needs no escaping
+    folder, number = f"{stem}-figures", 1
+    while folder.casefold() in taken or (report.parent / folder).is_file():
+        number += 1
+        folder = f"{stem}-figures-{number}"
+    return folder
+
+
+def _linked_figures(report: Path) -> list[str]:
+    """Nothing, if the file is not a report that can be read."""
+    with suppress(OSError):
+        if report.is_file() and _is_report(report):
+            return _FIGURE_LINK.findall(report.read_text("utf-8", "replace"))
+    return []

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from causalca.errors import DataError, OptionError
+from causalca.writing import append, as_path, check_destination, first_bytes, write_file
 
 Record = dict[str, Any]  # design, replicate and results
 
@@ -17,14 +18,11 @@ _LONGEST_HEADER = 10_000_000
 class Checkpoint:
     def __init__(self, path: str | os.PathLike[str], study: Mapping[str, Any]) -> None:
         """`study` is whatever must be the same for two runs to share replicates."""
-        if not isinstance(path, str | os.PathLike):
-            raise OptionError(f"`checkpoint` must be the path of a file, not {path!r}.")
-        self.path, self._header = Path(path), _line({_MARK: 1, **study})
+        self.path = as_path(path, "checkpoint")
+        self._header = _line({_MARK: 1, **study})
         self.records: list[Record] = []
-        self._whole = 0  # the length of the file up to the end of its last whole line
+        check_destination(self.path, "a checkpoint", _is_checkpoint)
         if self.path.exists():
-            if not self.path.is_file():
-                raise self._foreign()
             try:
                 self._read()
             except OSError as error:
@@ -32,25 +30,16 @@ class Checkpoint:
 
     def start(self) -> None:
         """Make the file ready for `add`, dropping a line that an interruption cut short."""
-        self._append(b"" if self._whole else self._header, self._whole)
+        write_file(self.path, self._header + b"".join(map(_line, self.records)))
 
     def add(self, record: Record) -> None:
-        self._append(_line(record))
+        append(self.path, _line(record))
 
     def different(self, what: str) -> OptionError:
         return OptionError(
             f"The checkpoint '{self.path}' is from a different study: {what}. Name another file, "
             "or delete this one to start again."
         )
-
-    def _append(self, data: bytes, after: int | None = None) -> None:
-        try:
-            with self.path.open("ab") as file:
-                if after is not None:
-                    file.truncate(after)
-                file.write(data)
-        except OSError as error:
-            raise DataError(f"Cannot write to '{self.path}': {error.strerror}.") from None
 
     def _read(self) -> None:
         with self.path.open("rb") as file:
@@ -59,7 +48,6 @@ class Checkpoint:
                 if self._header.startswith(first):
                     return  # cut short while the header was being written
                 raise self._mismatch(_parsed(first))
-            self._whole = len(first)
             for number, line in enumerate(file, 2):
                 if not line.endswith(b"\n"):
                     return
@@ -69,17 +57,16 @@ class Checkpoint:
                         "line, and its replicate will be run again."
                     )
                 self.records.append(record)
-                self._whole += len(line)
 
     def _mismatch(self, theirs: Record) -> OptionError:
-        if _MARK not in theirs:
-            return self._foreign()
         ours = _parsed(self._header)
         changed = [key for key in ours if theirs.get(key) != ours[key]] or ["header"]
         return self.different(f"it differs in its {' and '.join(changed)}")
 
-    def _foreign(self) -> OptionError:
-        return OptionError(f"'{self.path}' exists and is not a checkpoint. Name another file.")
+
+def _is_checkpoint(path: Path) -> bool:
+    opening = f'{{"{_MARK}":'.encode()
+    return opening.startswith(first_bytes(path, len(opening)))  # it may have been cut short
 
 
 def _line(value: Mapping[str, Any]) -> bytes:

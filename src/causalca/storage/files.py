@@ -11,23 +11,28 @@ from typing import Any
 from causalca.classes.options import flag
 from causalca.errors import DataError, Error, OptionError
 from causalca.result import Result
+from causalca.storage.migration import from_version_1
 from causalca.storage.people import People
 from causalca.storage.results import read_result, write_result
 from causalca.storage.values import Json
-from causalca.storage.writing import write_atomically
+from causalca.writing import as_path, check_destination, first_bytes, write_file
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _LONGEST = 2_000_000_000
 _OPENING = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{\s*"format":\s*"causalca",\s*"version":\s*(\d{1,9})')
 _DAMAGE = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, RecursionError)
 
 
 def destination(path: str | os.PathLike[str]) -> Path:
-    if (path := _path(path)).suffix.lower() != ".json":  # and so never the user's data
+    path = as_path(path)
+    if path.suffix.lower() != ".json":
         raise OptionError(f"A saved result is JSON, so '{path}' must end in .json.")
-    if not os.path.isdir(path.parent):
-        raise OptionError(f"There is no folder '{path.parent}' to save in. Create it.")
+    check_destination(path, "a saved result", _is_saved_result)
     return path
+
+
+def _is_saved_result(path: Path) -> bool:
+    return bool(_OPENING.match(first_bytes(path, 200)))
 
 
 def save(result: Result, path: str | os.PathLike[str], people: bool) -> None:
@@ -40,7 +45,7 @@ def save(result: Result, path: str | os.PathLike[str], people: bool) -> None:
     if len(text) >= _LONGEST:
         raise DataError(f"The file would pass {_LONGEST:,} bytes. Save it without the people.")
     _opened(json.loads(text))  # a file that would not open must fail now, not in a year
-    write_atomically(path, f"{text}\n".encode())
+    write_file(path, f"{text}\n".encode())
 
 
 def load(path: str | os.PathLike[str]) -> Any:
@@ -48,7 +53,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     The file is only data: opening it runs no code. The result's `warnings` are not raised again.
     """
-    path = _path(path)
+    path = as_path(path)
     try:
         with path.open("rb") as file:
             if not (opening := _OPENING.match(top := file.read(200))):
@@ -81,24 +86,10 @@ def load(path: str | os.PathLike[str]) -> Any:
         ) from error
 
 
-def _path(path: Any) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise OptionError(f"`path` must be the name of a file, not {type(path).__name__}.")
-    return Path(os.path.expanduser(path))
-
-
 def _opened(saved: Json) -> Result:
-    if "origin" not in saved["result"]:
-        _date(saved["result"], {"versions": {"causalca": str(saved["written_by"])}, "read": {}})
+    if saved["version"] == 1:
+        from_version_1(saved["result"], str(saved["written_by"]))
     return read_result(saved["result"], People(saved["people"]))
-
-
-def _date(part: Any, origin: Json) -> None:
-    """The earliest files have no `origin`; the version that wrote them stands in for it."""
-    if isinstance(part, dict) and {"kind", "left_out", "settings"} <= part.keys():
-        part.setdefault("origin", origin)
-    for each in part.values() if isinstance(part, dict) else part if isinstance(part, list) else ():
-        _date(each, origin)
 
 
 def _compact(content: Json) -> str:

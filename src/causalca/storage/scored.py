@@ -17,9 +17,10 @@ from causalca.data.files import TEXT_SUFFIXES, File, Missing, missing_codes
 from causalca.data.sample import code_columns
 from causalca.data.tables import decode
 from causalca.errors import DataError, FitWarning, OptionError, listing
-from causalca.storage.writing import write_atomically
+from causalca.writing import check_destination, first_bytes, write_file
 
 _FORMULA = re.compile(r"\s*(?:[=@]|[-+](?![\d\s.,%]*$))")
+_ADDED_HEADER = re.compile(rb"\Wp_.*\Wclass.*\Wscore_note")
 
 
 class _Row(NamedTuple):
@@ -32,6 +33,7 @@ def score_file(fit: Fit, file: File, output: Path, missing: Missing, guard: bool
     """Returns what was done. `guard` puts an apostrophe before cells that look like formulas."""
     if output.suffix.lower() not in TEXT_SUFFIXES:
         raise OptionError(f"The output is delimited text, so '{output}' should end in .csv.")
+    check_destination(output, "an earlier scored file", _is_scored)
     names = fit._scorer.columns
     data, frame, headless = file.path, file.read(names), "names" in file.options
     if data.suffix.lower() in TEXT_SUFFIXES:
@@ -74,9 +76,15 @@ def score_file(fit: Fit, file: File, output: Path, missing: Missing, guard: bool
             "Each has an apostrophe before it in the output; --keep-formulas leaves that out."
         )
     text = "".join(lines)
-    write_atomically(output, text.encode("utf-8" if text.isascii() else "utf-8-sig"))
+    write_file(output, text.encode("utf-8" if text.isascii() else "utf-8-sig"))
     scored = added.iloc[:, 0].count()
     return f"Scored {scored:,} of {len(added):,} rows, and added {listing(added, 20)}."
+
+
+def _is_scored(path: Path) -> bool:
+    """Its header, which may follow title rows, ends with the columns that scoring adds."""
+    lines = first_bytes(path, 10_000_000).splitlines()
+    return any(line.endswith(b"score_note") and _ADDED_HEADER.search(line) for line in lines)
 
 
 def _rows(text: str, separator: str) -> Iterator[_Row]:

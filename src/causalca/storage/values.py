@@ -18,7 +18,7 @@ Json = Any
 _NUMERIC = re.compile(r"bool|u?int(8|16|32|64)|float(32|64)")
 # Only these names reach pandas, so a file cannot choose what gets imported.
 _TYPES = re.compile(
-    rf"{_NUMERIC.pattern}|boolean|U?Int(8|16|32|64)|Float(32|64)|string"
+    rf"{_NUMERIC.pattern}|boolean|U?Int(8|16|32|64)|Float(32|64)|str|string"
     r"|(datetime|timedelta)64\[[mun]?s\]"
 )
 _TAGS: Mapping[str, Callable[[Json], Any]] = {
@@ -126,7 +126,7 @@ def _write_column(name: Any, cells: Any) -> Json:
         return saved | {"type": kind, "values": own.codes.tolist()}
     if _NUMERIC.fullmatch(kind):
         return saved | {"type": kind, "values": write_array(cells.to_numpy())}
-    known = kind == "str" or _TYPES.fullmatch(kind)
+    known = _TYPES.fullmatch(kind)
     return saved | {"type": kind if known else "object", "values": write_value(cells.tolist())}
 
 
@@ -138,6 +138,4 @@ def _read_column(saved: Json) -> pd.Series:
         labels = pd.Index(own.tolist()) if bands else pd.Index(own, own.dtype).rename(None)
         return pd.Series(pd.Categorical.from_codes(values, labels, saved["ordered"]), name=name)
     cells = pd.Series(read_value(values), dtype=object, name=name)
-    if kind == "str":  # before pandas 3, astype(str) would spell out the blanks
-        return cells.astype(pd.Series([""]).dtype)
     return cells.astype(kind) if _TYPES.fullmatch(kind) else cells

@@ -7,9 +7,10 @@ from typing import Any
 
 from xlsxwriter import Workbook
 
-from causalca.report.canvas import image
-from causalca.report.document import MARK, Block, Bullets, Code, Heading, Paragraph, Picture, Table
+from causalca.report.document import Block, Bullets, Code, Heading, Paragraph, Picture, Table
+from causalca.report.images import image
 from causalca.report.text import MINUS, label, width, wrap
+from causalca.writing import MARK
 
 _NUMBER = re.compile(r"-?\d+(?:\.(\d+))?")
 _LINE = 100  # characters

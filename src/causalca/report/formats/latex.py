@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
 
-from causalca.report.document import MARK, Block, Bullets, Code, Heading, Paragraph, Picture, Table
+from causalca.report.document import Block, Bullets, Code, Heading, Paragraph, Picture, Table
 from causalca.report.layout import PAGE_INCHES, on_page
 from causalca.report.text import GLUE, MINUS, width
+from causalca.writing import MARK
 
 _SPECIAL = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Callable, Iterator, Sequence
 
-from causalca.report.document import MARK, Block, Bullets, Code, Heading, Paragraph, Picture, Table
+from causalca.report.document import Block, Bullets, Code, Heading, Paragraph, Picture, Table
+from causalca.writing import MARK
 
 
 def markdown(document: Sequence[Block], link: Callable[[Picture, str], str]) -> bytes:

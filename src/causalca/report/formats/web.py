@@ -4,8 +4,9 @@ from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from html import escape
 
-from causalca.report.canvas import image
-from causalca.report.document import MARK, Block, Bullets, Code, Heading, Paragraph, Picture, Table
+from causalca.report.document import Block, Bullets, Code, Heading, Paragraph, Picture, Table
+from causalca.report.images import image
+from causalca.writing import MARK
 
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 _TABLES = """

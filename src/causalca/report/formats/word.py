@@ -12,9 +12,10 @@ from docx.oxml import OxmlElement
 from docx.oxml.ns import qn
 from docx.shared import Inches, Pt, RGBColor
 
-from causalca.report.canvas import image
-from causalca.report.document import MARK, Block, Bullets, Code, Heading, Paragraph, Picture, Table
+from causalca.report.document import Block, Bullets, Code, Heading, Paragraph, Picture, Table
+from causalca.report.images import image
 from causalca.report.layout import PAGE_INCHES, on_page
+from causalca.writing import MARK
 
 # Points: the type's size, and the space before and after.
 _STYLES = {
