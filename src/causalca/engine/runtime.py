@@ -1,6 +1,5 @@
 """How kernels are compiled, and how work is shared among threads."""
 
-import logging
 import os
 import threading
 from collections import deque
@@ -13,41 +12,33 @@ from typing import Any
 
 import numba
 import numpy as np
-from numba.core import event
 from threadpoolctl import ThreadpoolController
 
 from causalca.arrays import Ints
+from causalca.engine.kernel_cache import KernelCache
 
-_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-kernel: Any = numba.njit(**_OPTIONS)
-summing_kernel: Any = numba.njit(**_OPTIONS, fastmath={"reassoc", "contract"})
+
+def _cached_jit(**options: Any) -> Any:
+    """Like `numba.njit(cache=True)`, which raises if the cache is damaged or cannot be written."""
+    jit = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+
+    def decorate(function: Callable[..., Any]) -> Any:
+        dispatcher = jit(function)
+        dispatcher._cache = KernelCache(function)
+        return dispatcher
+
+    return decorate
+
+
+kernel: Any = _cached_jit()
+summing_kernel: Any = _cached_jit(fastmath={"reassoc", "contract"})
 helper: Any = numba.njit(error_model="numpy", no_cpython_wrapper=True, fastmath={"contract"})
 # For kernels that allocate nothing: counting references costs more than a small EM pass.
-bare_kernel: Any = numba.njit(**_OPTIONS, _nrt=False)
+bare_kernel: Any = _cached_jit(_nrt=False)
 bare_helper: Any = numba.njit(error_model="numpy", _nrt=False, no_cpython_wrapper=True)
 
 _threads: ContextVar[int] = ContextVar("threads", default=0)
 _stop: ContextVar[Ints] = ContextVar("stop")
-
-
-class _CompileNotice(event.Listener):
-    """Explains the wait on first use."""
-
-    said = False
-
-    def on_start(self, happening: Any) -> None:
-        module = happening.data["dispatcher"].py_func.__module__
-        if module.startswith("causalca") and not self.said:
-            self.said = True
-            logging.getLogger("causalca").warning(
-                "Compiling causalca's engine for this machine. This happens once."
-            )
-
-    def on_end(self, happening: Any) -> None:
-        pass
-
-
-event.register("numba:compile", _CompileNotice())
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -21,6 +22,20 @@ def _workers(count: int, process: int) -> Any:
     """Kept for the next call, but not for a forked child. Ctrl-C is left to this process."""
     deaf = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
     return loky.ProcessPoolExecutor(count, timeout=300, env=_ONE_THREAD, **deaf)
+
+
+def can_share(jobs: int) -> bool:
+    """Starting a worker needs a working directory, standard streams and the system's semaphores."""
+    try:
+        os.getcwd()
+        for stream in (sys.stdout, sys.stderr, sys.__stdout__, sys.__stderr__):
+            if stream is None:
+                return False
+            stream.flush()
+        _workers(jobs - 1, os.getpid())
+    except OSError, ValueError, NotImplementedError:
+        return False
+    return True
 
 
 def share(

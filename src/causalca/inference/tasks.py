@@ -9,7 +9,7 @@ from typing import TextIO
 
 from causalca.engine.runtime import in_threads, threads
 from causalca.inference import cluster
-lazy from causalca.inference.processes import share
+lazy from causalca.inference.processes import can_share, share
 
 _WORTH_PROCESSES = 3.0  # seconds of work that repay starting them
 _BATCH = 0.2  # seconds of work that repay a message to one
@@ -56,7 +56,9 @@ def in_processes[T, R](function: Callable[[T], R], tasks: Sequence[T]) -> Iterat
             began = time.monotonic()
         elif time.monotonic() - began > 0.1:
             each = (time.monotonic() - began) / (done - 1)
-    if done < len(tasks):
+    if done < len(tasks) and not can_share(threads()):
+        yield from map(function, tasks[done:])
+    elif done < len(tasks):
         size = max(1, round(_BATCH / each))
         batches = [range(len(tasks))[at : at + size] for at in range(done, len(tasks), size)]
         yield from share(function, tasks, batches, threads())
