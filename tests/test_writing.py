@@ -62,11 +62,11 @@ every_writer = pytest.mark.parametrize("name", WRITERS)
 @pytest.fixture
 def home(tmp_path, monkeypatch):
     """An empty folder, which is also the home folder and the working directory."""
+    umask = os.umask(0o022)
     lca.example().head(20).to_csv(tmp_path / "new.csv", index=False)
     (folder := tmp_path / "home").mkdir()
     monkeypatch.setenv("HOME", str(folder))
     monkeypatch.chdir(folder)
-    umask = os.umask(0o022)
     yield folder
     os.umask(umask)
 
@@ -211,6 +211,12 @@ def test_new_figures_are_as_private_as_their_report(home):
     (home / "r.md").touch(0o600)
     loaded().report("r.md", ["forest"])
     assert mode(home / "r.md") == mode(home / "r-figures/figure-1.png") == 0o600
+
+
+def test_a_scored_copy_of_private_data_is_private(home, tmp_path):
+    (tmp_path / "new.csv").chmod(0o400)
+    score("scored.csv")
+    assert mode(home / "scored.csv") == 0o600
 
 
 def test_a_manuscript_that_includes_a_plot_is_not_one(home):

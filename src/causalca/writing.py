@@ -54,7 +54,7 @@ def first_bytes(path: Path, count: int) -> bytes:
 
 
 def write_file(
-    path: Path, content: bytes, attachments: Mapping[Path, bytes] = frozendict()
+    path: Path, content: bytes, attachments: Mapping[Path, bytes] = frozendict(), mode: int = 0o666
 ) -> None:
     """Write a file that `check_destination` has passed, with any `attachments` such as figures.
 
@@ -62,7 +62,8 @@ def write_file(
     their places. So a full disk leaves the old files as they were, and nothing else.
 
     A symbolic link is followed, and a file that is replaced keeps its permissions. A new
-    attachment takes those of `path`, and its folder is created if need be.
+    attachment takes those of `path`, and its folder is created if need be. Any other new file
+    has `mode`, less the umask.
     """
     with ExitStack() as cleanup:
         drafts = []
@@ -74,7 +75,7 @@ def write_file(
                 target = Path(os.path.realpath(name))
                 draft = target.with_name(f".{uuid4().hex}.tmp")
                 cleanup.callback(_quietly, draft.unlink)
-                _write_draft(draft, data, like=target if target.exists() else path)
+                _write_draft(draft, data, mode, like=target if target.exists() else path)
                 drafts.append((name, draft, target))
         for name, draft, target in drafts:
             with _explaining(name):
@@ -93,10 +94,11 @@ def append(path: Path, content: bytes) -> None:
             raise
 
 
-def _write_draft(draft: Path, content: bytes, like: Path) -> None:
+def _write_draft(draft: Path, content: bytes, mode: int, like: Path) -> None:
     """If `like` exists, the draft is private until it is whole, and then takes its permissions."""
     earlier = _status(like)
-    mode = 0o600 if earlier else 0o666
+    if earlier is not None:
+        mode = 0o600
     with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
         file.write(content)
         file.flush()

@@ -76,7 +76,8 @@ def score_file(fit: Fit, file: File, output: Path, missing: Missing, guard: bool
             "Each has an apostrophe before it in the output; --keep-formulas leaves that out."
         )
     text = "".join(lines)
-    write_file(output, text.encode("utf-8" if text.isascii() else "utf-8-sig"))
+    mode = 0o600 | (data.stat().st_mode & 0o066)  # a copy of private data is private
+    write_file(output, text.encode("utf-8" if text.isascii() else "utf-8-sig"), mode=mode)
     scored = added.iloc[:, 0].count()
     return f"Scored {scored:,} of {len(added):,} rows, and added {listing(added, 20)}."
 
