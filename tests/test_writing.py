@@ -219,6 +219,15 @@ def test_a_scored_copy_of_private_data_is_private(home, tmp_path):
     assert mode(home / "scored.csv") == 0o600
 
 
+def test_latent_gold_syntax_in_the_home_folder(home):
+    (home / "a.lgs").write_text("nonsense")
+    with pytest.raises(lca.Error) as from_home:
+        lca.translate_lgs("~/a.lgs")
+    with pytest.raises(lca.Error) as from_here:
+        lca.translate_lgs("a.lgs")
+    assert str(from_home.value) == str(from_here.value)
+
+
 def test_a_manuscript_that_includes_a_plot_is_not_one(home):
     (path := home / "paper.pdf").write_bytes(b"%PDF-1.5\n" + image(Figure((1, 1)), "pdf"))
     assert not is_plot(path)

@@ -20,6 +20,7 @@ from causalca.latent_gold.declarations import Declared
 from causalca.latent_gold.syntax import Token, fail
 from causalca.latent_gold.translation import SCORE, Call, translate
 from causalca.result import doubts
+from causalca.writing import as_path
 
 File = str | os.PathLike[str]
 
@@ -80,7 +81,7 @@ def lgs(
 
 def read_calls(path: File) -> list[Call]:
     try:
-        with open(path, "rb") as file:
+        with as_path(path).open("rb") as file:
             raw = file.read(_LONGEST + 1)
     except OSError as error:
         raise DataError(f"Cannot read '{path}': {error.strerror}. Check the path.") from None
@@ -96,7 +97,7 @@ def read_calls(path: File) -> list[Call]:
 def infile(path: File, calls: list[Call]) -> Path:
     if (name := calls[0].source.block.infile) is None:
         raise OptionError(f"'{path}' has no infile. Add one, or give `data` (--data).")
-    return Path(path).parent / name.replace("\\", "/")
+    return as_path(path).parent / as_path(name.replace("\\", "/"))
 
 
 def _rows(call: Call, columns: Columns) -> Mask:
