@@ -301,13 +301,8 @@ def test_a_mean_count_is_never_negative_nor_turned_positive():
             return result.probabilities["estimate"], " ".join(map(str, result.warnings))
 
         free = means("continuous")[0]
-        try:
-            counted, said = means("count")
-        except lca.EstimationError as error:
-            assert "negative mean" in str(error)
-            endings.add("refused")
-        else:
-            np.testing.assert_allclose(counted, free.clip(0), atol=1e-4)
-            assert ("below 0" in said) == (free.min() < 0)
-            endings.add("held at 0" if free.min() < 0 else "plain")
-    assert endings == {"refused", "held at 0", "plain"}
+        counted, said = means("count")
+        np.testing.assert_allclose(counted, free.clip(0), atol=1e-4)
+        assert ("below 0" in said) == (free.min() < 0)
+        endings.add("held at 0" if free.min() < 0 else "plain")
+    assert endings == {"held at 0", "plain"}

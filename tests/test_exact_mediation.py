@@ -68,7 +68,7 @@ def test_dif_is_found_in_both_sets_of_items():
         check(result.effects, truth, class_order(result.measurement, "o", item_logits(2)))
 
 
-@pytest.mark.parametrize("method", ["one-step", "two-step", "three-step"])
+@pytest.mark.parametrize("method", ["one-step", "two-step", "three-step", "bch"])
 def test_people_with_no_outcome_item_stay_in(method):
     model, data, truth = population(2, 2)
     lost = data["f"] * 0.4 * expit(2 * data["z"] - data["c"])
@@ -77,8 +77,6 @@ def test_people_with_no_outcome_item_stay_in(method):
     result = lca.mediate(model, data, "z", method=method, **OPTIONS)
     assert result.n == 100_000
     check(result.effects, truth, class_order(result.measurement, "o", item_logits(2)))
-    with pytest.raises(lca.DataError, match="answered no item of 'o'"):
-        lca.mediate(model, data, "z", method="bch", **OPTIONS)
 
 
 @pytest.mark.parametrize("method", ["one-step", "two-step", "three-step", "bch"])

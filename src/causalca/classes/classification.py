@@ -76,6 +76,14 @@ class Classification:
             cross += np.tensordot(pulls, self.prior_slopes(weak), ((0, 1), (0, 1)))
         return {stage: cross}
 
+    def weights_cross(self, pull: Floats) -> dict[Stage, Floats]:
+        """How sum_r B[r] @ pull[r] moves with D, for `pull` (records, classes, terms)."""
+        products = [
+            group_sums(self.group, weights[:, None, None] * pull, len(self.errors))
+            for weights in self.bch().T
+        ]
+        return self.bch_cross(np.stack(products, 1))
+
     def rule_cross(self, pull: Floats, sample: Sample) -> dict[Stage, Floats]:
         """How sum_r W[r] @ pull[r] moves with step one, for `pull` (records, classes, terms)."""
         step, likelihood = self.step, self.step.bound.likelihood

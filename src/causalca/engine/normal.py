@@ -4,7 +4,7 @@ A row of `features` is (a, -1) for the mean of response a, or (a, b) for a varia
 `outcomes` holds rows of responses, with NaN for those missing. Parameters are in units of `spread`.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -127,6 +127,40 @@ class Normal(Family):
     def loadings(self) -> Floats:
         a, b = self.features.T
         return self.spread[:, None] * ((a == np.arange(len(self.spread))[:, None]) & (b < 0))
+
+
+class LeastSquares(Normal):
+    """Scores for the means as if every variance were 1, and the usual ones for the variances.
+
+    They are estimating equations, and not the derivatives of the log density. The variances'
+    equations are taken not to move with the means, which holds at the true means.
+    """
+
+    @classmethod
+    def like(cls, block: Normal) -> LeastSquares:
+        return cls(*(getattr(block, field.name) for field in fields(block)))
+
+    def _unit_variances(self, theta: Floats) -> Floats:
+        a, b, mean, _ = self._terms
+        theta = theta.copy()
+        theta[self.index[:, ~mean]] = (a == b)[~mean]
+        return theta
+
+    def observe(
+        self, theta: Floats, unit: Ints, code: Ints, log: Floats, score: Floats, offset: int
+    ) -> None:
+        super().observe(theta, unit, code, log, score, offset)
+        if score.shape[2]:
+            means, plain = offset + np.flatnonzero(self._terms[2]), np.empty_like(score)
+            super().observe(self._unit_variances(theta), unit, code, log.copy(), plain, offset)
+            score[:, :, means] = plain[:, :, means]
+
+    def inform(self, theta: Floats, unit: Ints, code: Ints, weights: Floats, out: Floats) -> None:
+        mean = self._terms[2]
+        for terms, at in (mean, self._unit_variances(theta)), (~mean, theta):
+            whole, own = np.zeros_like(out), np.unique(self.index[:, terms])
+            super().inform(at, unit, code, weights, whole)
+            out[np.ix_(own, own)] += whole[np.ix_(own, own)]
 
 
 def _at(matrices: Floats, rows: Ints, columns: Ints) -> Floats:

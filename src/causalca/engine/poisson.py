@@ -1,5 +1,7 @@
 """The count family. Its one feature is the log of the mean; `outcomes` holds counts, or NaN."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import gammaln
 
@@ -7,7 +9,21 @@ from causalca.arrays import Floats, Ints
 from causalca.engine.family import Family
 
 
+@dataclass(frozen=True, eq=False)
 class Poisson(Family):
+    # Below this mean the inverse link follows its tangent, so it can be negative. The result is a
+    # quasi-likelihood, whose score is still (count - mean) * covariate.
+    knot: float = 0.0
+
+    def _moments(self, rate: Floats) -> tuple[Floats, Floats, Floats]:
+        """The cumulant function, its derivative (the mean) and its second derivative."""
+        if not self.knot:
+            mean = np.exp(rate)
+            return mean, mean, mean
+        below = np.minimum(rate - np.log(self.knot), 0.0)
+        slope = np.exp(rate - below)
+        return slope * (1 + below + below**2 / 2), slope * (1 + below), slope
+
     def _rates(self, theta: Floats, unit: Ints) -> tuple[Floats, Floats]:
         """Log means (states, rows), and each term's covariate (terms, rows)."""
         x = self.design[unit].T[self.column]
@@ -17,19 +33,21 @@ class Poisson(Family):
         self, theta: Floats, unit: Ints, code: Ints, log: Floats, score: Floats, offset: int
     ) -> None:
         (rate, x), y = self._rates(theta, unit), self.outcomes[code, 0]
-        expected, y = np.exp(rate)[:, None] * ~np.isnan(y), np.nan_to_num(y)
-        log += y * rate[:, None] - expected - gammaln(y + 1)
+        cumulant, mean, _ = self._moments(rate[:, None])
+        seen, y = ~np.isnan(y), np.nan_to_num(y)
+        log += y * rate[:, None] - cumulant * seen - gammaln(y + 1)
         if score.shape[2]:
-            score[:, :, offset : offset + len(x)] = (y - expected)[:, :, None] * x
+            score[:, :, offset : offset + len(x)] = (y - mean * seen)[:, :, None] * x
 
     def inform(self, theta: Floats, unit: Ints, code: Ints, weights: Floats, out: Floats) -> None:
         rate, x = self._rates(theta, unit)
-        expected = weights * np.exp(rate) * ~np.isnan(self.outcomes[code, 0])
+        expected = weights * self._moments(rate)[2] * ~np.isnan(self.outcomes[code, 0])
         np.add.at(out, (self.index[..., None], self.index[:, None]), (expected[:, None] * x) @ x.T)
 
     def means(self, theta: Floats, unit: Ints) -> tuple[Floats, Floats]:
         rate, x = self._rates(theta, unit)
-        return np.exp(rate)[:, None], np.exp(rate)[:, None, None] * x
+        _, mean, slope = self._moments(rate)
+        return mean[:, None], slope[:, None, None] * x
 
     def draw(self, theta: Floats, unit: Ints, state: Ints, rng: np.random.Generator) -> Floats:
         rate = self._rates(theta, unit)[0][state, np.arange(len(unit))]
