@@ -228,9 +228,8 @@ def test_class_numbers_do_not_depend_on_the_weights():
 @pytest.mark.parametrize("method", ["two-step", "three-step", "bch"])
 def test_stepwise_fit_allows_for_missing_items_that_follow_a_predictor(method):
     data = population("items missing in one arm")[0]
-    fits = (
-        lca.fit(f"{MODEL}; x ~ z + c1 + c2", data, m, frequencies="f") for m in (method, "one-step")
-    )
+    stepwise = lca.fit(f"{MODEL}; x ~ z + c1 + c2", data, method, frequencies="f")
+    fits = stepwise, lca.fit(stepwise, data, "one-step", frequencies="f")  # in the same class order
     np.testing.assert_allclose(*(fit.coefficients["estimate"] for fit in fits), atol=1e-4)
 
 

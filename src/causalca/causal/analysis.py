@@ -23,7 +23,7 @@ from causalca.classes.measurement import Fitter
 from causalca.classes.options import METHODS, Options, refuse
 from causalca.classes.planning import by_items_answered, skipping_terms
 from causalca.classes.search import Terms
-from causalca.classes.shown import shown_classes
+from causalca.classes.shown import keeping_classes, shown_classes, starting_points
 from causalca.classes.structural import Plan, Solution, solve
 from causalca.data.sample import Sample
 from causalca.errors import Error
@@ -94,7 +94,9 @@ class Analysis:
     def __init__(self, model: str | Fit, data: Any, question: Question, options: Options) -> None:
         self.people = people = People(model, data, question, options)
         self.first, arms = people.samples[0], people.arms
-        self.shown = shown_classes(people.spec, self.first, options, people.earlier)
+        self.shown = shown_classes(
+            people.spec, self.first, options, people.earlier, people.frames[0]
+        )
         self.question = question = extended(question, people, self.shown, options)
         self._propensity = PropensityModel(
             question.weighting, arms, self.first, people.spec.nominal
@@ -106,11 +108,12 @@ class Analysis:
             )
             for name in people.names
         }
-        self._fitter = Fitter(self.first, options, people.earlier)
+        shown = starting_points(self.shown)
+        self._fitter = Fitter(self.first, options, shown=shown)
         self._plans: dict[tuple[Estimator, Terms], Plan] = {}
         self._solved: dict[tuple[Estimator, Terms], _Solved] = {}
         declared = {name: self._adjustment(name, (), by_arm=True).step_one for name in people.names}
-        self._search = DifSearch(people, question, options, declared.__getitem__)
+        self._search = DifSearch(people, question, options, declared.__getitem__, shown)
         # The search takes the mean weights of the imputations that agree on all else that it uses.
         used = {name for spec in declared.values() for name in spec.columns}
         alike = [
@@ -155,14 +158,17 @@ class Analysis:
         key, sample, people = (estimator, terms), scores.sample, self.people
         if sample is self.first and key in self._solved:
             return self._solved[key]
+        first = (
+            scores.weights(None) if self._weighted(estimator, terms) else Weights(sample.weights)
+        )
         if key not in self._plans:
             adjustments = {name: self._adjustment(name, terms) for name in people.names}
             plan = estimator.plan(people.spec.adding(terms), adjustments)
             self._check_adjusted(plan)
-            self._plans[key] = by_items_answered(plan, self.first)
-        first = (
-            scores.weights(None) if self._weighted(estimator, terms) else Weights(sample.weights)
-        )
+            plan = by_items_answered(plan, self.first)
+            self._plans[key] = keeping_classes(
+                plan, self._fitter, self.first, Weights(self.first.weights)
+            )
         solution = solve(fitter, self._plans[key], sample, first, estimator.weights(scores), near)
         for name in people.names:
             doubts.check_unique(solution.measurement(name))
@@ -230,7 +236,7 @@ class Analysis:
         fit = builder.build(inference.estimates, people.frames[0], people.labels, settings)
         settings["added_terms"] = fit.settings["added_terms"]  # with those of the sample
         notes = [*people.notes, *map(str, fit.warnings), *inference.doubts]
-        notes += about_steps(builder.first, main, people.labels, people.earlier)
+        notes += about_steps(builder.first, main, people.labels, people.earlier, fitter.shown)
         estimates = inference.estimates[MAIN]
         shifts = {t: (gap, self._shift(estimator, t, choice)) for t, gap in choice.rivals.items()}
         if options.se == "full" and shifts:

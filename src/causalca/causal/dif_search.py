@@ -7,7 +7,7 @@ from itertools import chain
 
 from causalca.causal.people import People
 from causalca.causal.question import Question
-from causalca.classes.measurement import Fitter
+from causalca.classes.measurement import Fitter, Reference
 from causalca.classes.options import Options
 from causalca.classes.search import Found, Terms, search
 from causalca.classes.term_tests import Line, Test, score_tests
@@ -59,11 +59,16 @@ class Choice:
 
 class DifSearch:
     def __init__(
-        self, people: People, question: Question, options: Options, step_one: Callable[[str], Spec]
+        self,
+        people: People,
+        question: Question,
+        options: Options,
+        step_one: Callable[[str], Spec],
+        shown: Mapping[str, Reference],
     ) -> None:
         """`step_one` gives a variable's declared model, with the treatment predicting its class."""
         self.people, self.question, self.step_one = people, question, step_one
-        self._fitters = [Fitter(people.samples[0], options, people.earlier) for _ in range(2)]
+        self._fitters = [Fitter(people.samples[0], options, shown=shown) for _ in range(2)]
         self._confounded = not (question.weighting.randomised or question.step_one == "unweighted")
 
     def choose(self, sample: Sample, weights: Weights, replicate: bool = False) -> Choice:

@@ -85,12 +85,21 @@ def about_precision(variable: str, *chances: Estimates) -> list[str]:
     ]
 
 
+def _movements(earlier: Reference, step: Step) -> Floats:
+    """(classes, cells). Rounded, so that the last digits of convergence decide nothing."""
+    gaps = earlier.gaps(step.model, step.profiles[earlier.variable][0])
+    return np.abs(np.einsum("kkc->kc", gaps)).round(3)
+
+
+def moved(earlier: Reference, step: Step) -> bool:
+    return bool(_movements(earlier, step).max(initial=0) >= _MOVED)
+
+
 def about_movement(earlier: Reference, step: Step, labels: tuple, since: str) -> list[str]:
     """Whether the classes kept their meaning."""
-    name = earlier.variable
-    gaps = np.abs(np.einsum("kkc->kc", earlier.gaps(step.model, step.profiles[name][0])))
-    if gaps.max(initial=0) < _MOVED:
+    if not moved(earlier, step):
         return []
+    name, gaps = earlier.variable, _movements(earlier, step)
     k, column = np.unravel_index(gaps.argmax(), gaps.shape)
     own = profile_labels(earlier.model, name)
     same = len(own) == gaps.shape[1]

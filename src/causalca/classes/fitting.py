@@ -1,6 +1,6 @@
 """The verb `fit`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from causalca.classes.inputs import complete, read_frames, read_samples
 from causalca.classes.measurement import Fitter, Reference
 from causalca.classes.options import METHODS, Options, assignment_for, choose
 from causalca.classes.planning import holding_sizes, plan_fit
+from causalca.classes.shown import keeping_classes, shown_classes, starting_points
 from causalca.classes.structural import Plan, Solution, solve
 from causalca.data.files import Missing
 from causalca.data.sample import Sample
@@ -143,6 +144,11 @@ def estimate(
     """The fit, and the estimates of any `further` quantities."""
     builder, earlier, options = FitBuilder("fit "), dict(fitter.references), fitter.options
     notes: list[str] = []
+    if not _fitted_at_once(plan):
+        fitter.shown = starting_points(
+            shown_classes(plan.spec, samples[0], options, earlier, frame)
+        )
+        plan = keeping_classes(plan, fitter, samples[0], Weights(samples[0].weights))
 
     def more(solution: Solution | None, sample: Sample) -> dict[str, Quantity]:
         return further(solution, sample) if further and solution else {}
@@ -150,7 +156,7 @@ def estimate(
     def analyse(sample: Sample) -> dict[str, Quantity]:
         description, solution = _describe(fitter, plan, sample)
         if sample is samples[0]:
-            notes.extend(about_steps(description, solution, labels, earlier))
+            notes.extend(about_steps(description, solution, labels, earlier, fitter.shown))
             several = len(samples) > 1 or options.se == "bootstrap"
             for name, step in description.measurements.items() if several else ():
                 fitter.anchor(step, name)
@@ -182,9 +188,14 @@ def numbered(spec: Spec) -> Labels:
     return {str(v.name): tuple(range(1, (v.classes or 1) + 1)) for v in spec.variables}
 
 
+def _fitted_at_once(plan: Plan) -> bool:
+    """Whether the whole model is searched from random starts, with no separate step one."""
+    return plan.method == "one-step" and len(plan.spec.variables) == 1 and not plan.spec.distals
+
+
 def _describe(fitter: Fitter, plan: Plan, sample: Sample) -> tuple[Description, Solution | None]:
     weights, spec = Weights(sample.weights), plan.spec
-    if plan.method == "one-step" and len(spec.variables) == 1 and not spec.distals:
+    if _fitted_at_once(plan):
         step = fitter.measure(spec, sample, weights)
         doubts.check_converged(step)
         return Description.of(step, sample), None
@@ -198,7 +209,8 @@ def about_steps(
     description: Description,
     solution: Solution | None,
     labels: Labels,
-    earlier: dict[str, Reference],
+    earlier: Mapping[str, Reference],
+    shown: Mapping[str, Reference],
 ) -> list[str]:
     """Doubts that compare one step with another, or with an earlier fit."""
     found = []
@@ -207,6 +219,9 @@ def about_steps(
             found += doubts.about_movement(
                 earlier[name], step, labels[name], "since the earlier fit"
             )
+        elif name in shown and solution and METHODS[solution.plan.method].stepwise:
+            since = "from those of `fit` when step one took in direct effects or weights"
+            found += doubts.about_movement(shown[name], step, labels[name], since)
         if solution and solution.plan.method == "one-step":
             separate = solution.step_one[name]
             since = "when the one-step model re-estimated them"

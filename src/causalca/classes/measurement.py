@@ -40,10 +40,17 @@ class Reference:
     theta: Floats
     variable: str
     profiles: Floats
+    search: Search | None = None  # that found it
 
     @classmethod
     def of(cls, step: Step, variable: str) -> Reference:
-        return cls(step.model, step.maximum.restart(), variable, step.profiles[variable][0])
+        values = step.profiles[variable][0]
+        return cls(step.model, step.maximum.restart(), variable, values, step.search)
+
+    def start(self, model: Model) -> Floats:
+        """Starting values for another model of the same items, away from any boundary."""
+        origin = model.origin()
+        return origin + (model.adopt(self.model, self.theta) - origin).clip(-8, 8)
 
     def gaps(self, model: Model, values: Floats) -> Floats:
         """Differences (its classes, the other's, categories) over the categories both have."""
@@ -82,7 +89,8 @@ class Fitter:
     """Fits the models of one analysis, to its first sample, other imputations and replicates.
 
     A model is compiled once, on the first sample, so its parameters always mean the same. The first
-    solution of each model is searched for, and later ones start from it.
+    solution of each model is searched for or, for a variable whose classes were `shown`, climbs
+    from those. Later solutions start from the first.
     """
 
     def __init__(
@@ -91,16 +99,18 @@ class Fitter:
         options: Options,
         references: Mapping[str, Reference] | None = None,
         polish: bool = True,
+        shown: Mapping[str, Reference] = frozendict(),
     ) -> None:
         self.sample, self.options, self.polish = sample, options, polish
         self.references = dict(references or {})
+        self.shown = shown
         self.solved: dict[Hashable, Step] = {}
         self._models: dict[Spec, Model] = {}
         self._bound: dict[Spec, tuple[Bound, Sequence[Ints]]] = {}
 
     def fork(self) -> Fitter:
         """For a replicate, which must not leave its solutions for other replicates to find."""
-        other = Fitter(self.sample, self.options, self.references, self.polish)
+        other = Fitter(self.sample, self.options, self.references, self.polish, self.shown)
         other.solved, other._models, other._bound = dict(self.solved), self._models, self._bound
         return other
 
@@ -150,11 +160,15 @@ class Fitter:
             # Newton's method is slow to reach a boundary, and each of its steps has an overhead.
             if len(spec.variables) == 1 and not prior and len(counts) < _MANY_RECORDS:
                 theta = nearest(bound.graph.weighted(counts), theta)
+        elif shown := self.shown.get(spec.names[0]):
+            theta, found = self._climb_from(shown, near, bound, counts, prior), shown.search
         elif len(spec.variables) > 1:
             theta, found = self._search_stacked(bound, sample, weights)
         else:
             found = self._search(bound, counts, prior, near)
-            theta = self._ordered(bound, found.theta, counts, people)
+            theta = found.theta
+        if not first and len(spec.variables) == 1:
+            theta = self._ordered(bound, theta, counts, people)
 
         def climb(start: Floats) -> Maximum:
             likelihood, total = bound.likelihood, counts.sum()
@@ -167,9 +181,30 @@ class Fitter:
         if maximum.theta is not theta or len(spec.variables) > 1:
             theta = self._ordered(bound, maximum.theta, counts, people)
             maximum = maximum if theta is maximum.theta else climb(theta)
-        step = Step(bound, weights, counts, maximum, found, prior=prior)
+        step = Step(bound, weights, counts, maximum, found, prior=prior, untilted=people)
         self.solved.setdefault(spec, step)
         return step
+
+    def _climb_from(
+        self,
+        shown: Reference,
+        near: Step | None,
+        bound: Bound,
+        counts: Floats,
+        prior: Sequence[Pseudocounts],
+    ) -> Floats:
+        """The maximum that EM reaches from the shown classes, or from `near` if that is higher."""
+        if len(bound.model.spec.variables) > 1:
+            return shown.start(bound.model)
+        check_identified(bound)
+        graph = lay_out(bound.memberships[0], bound.items[0], counts, prior)
+        starts = [shown, Reference.of(near, shown.variable)] if near else [shown]
+        ends = [nearest(graph, start.start(bound.model)) for start in starts]
+        if len(ends) == 1:
+            return ends[0]
+        return max(
+            ends, key=lambda end: bound.likelihood.point(end, counts, prior, scores=False).value
+        )
 
     def _search(
         self, bound: Bound, counts: Floats, prior: Sequence[Pseudocounts], near: Step | None
@@ -178,8 +213,7 @@ class Fitter:
         model, (name,), options = bound.model, bound.model.spec.names, self.options
         starts = [Reference.of(near, name)] if near else []
         starts += filter(None, [self.references.get(name)])
-        origin = model.origin()
-        given = [origin + (model.adopt(s.model, s.theta) - origin).clip(-8, 8) for s in starts]
+        origin, given = model.origin(), [start.start(model) for start in starts]
         few = _NEARBY if len(counts) < _MANY_RECORDS else LANES - len(given)
         number = min(options.starts or few, few) if near else options.starts
         data = bound.memberships[0], bound.items[0], counts, prior
@@ -214,10 +248,9 @@ class Fitter:
         self, bound: Bound, theta: Floats, counts: Floats, people: Floats | None
     ) -> Floats:
         model, membership, name = bound.model, bound.memberships[0], bound.model.spec.names[0]
-        if reference := self.references.get(name):
-            return model.reorder(
-                theta, name, reference.match(model, profiles(bound, theta, name, counts)[0])
-            )
+        if reference := self.references.get(name) or self.shown.get(name):
+            values = profiles(bound, theta, name, counts if people is None else people)[0]
+            return model.reorder(theta, name, reference.match(model, values))
         if len(model.classes) > 1:  # tied variables go by their sizes over all waves
             return theta
         share = np.bincount(membership.unit, counts) / counts.sum()

@@ -30,6 +30,7 @@ class Step:
     cross: Callable[[], Jacobians] = dict
     shared: Step | None = None  # the step of several tied variables, if this is one's part of it
     prior: Sequence[Pseudocounts] = ()
+    untilted: Floats | None = None  # the counts under the survey weights alone, if they differ
     _profiles_at: dict[tuple[str, int], tuple[Floats, Floats]] = field(
         default_factory=dict, init=False
     )
@@ -74,8 +75,10 @@ class Step:
 
     @cached_property
     def profiles(self) -> dict[str, tuple[Floats, Floats]]:
+        """With DIF, averaged over the people whom the class sizes describe."""
+        counts = self.counts if self.untilted is None else self.untilted
         return {
-            name: profiles(self.bound, self.theta, name, self.counts)
+            name: profiles(self.bound, self.theta, name, counts)
             for name, items in self.model.measurements.items()
             if items
         }

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from causalca.arrays import Floats, Ints
+from causalca.arrays import Floats, Ints, distinct, group_sums
 from causalca.classes.assigned import Assigned, groups_of
 from causalca.classes.binding import Bound
-from causalca.classes.classification import Classification, classify
+from causalca.classes.classification import Classification, assign, classify
 from causalca.classes.measurement import Fitter, Reference
 from causalca.classes.options import METHODS
 from causalca.classes.stacking import by_variable
@@ -92,9 +92,8 @@ def solve(
         corrected = METHODS[plan.method].corrected
         for name in (name for name in plan.spec.names if name in step_one):
             step = step_one[name]
-            classifications[name] = classify(
-                step, sample, plan.assignment, implied[name], corrected
-            )
+            by_model = implied[name] or _has_thin_cell(step, plan.assignment)
+            classifications[name] = classify(step, sample, plan.assignment, by_model, corrected)
         ordered = list(classifications.values())
         bound = fitter.bind(plan.spec.without_items(), sample, members, [*map(groups_of, ordered)])
         start = bound.model.adopt(nearby.model, nearby.theta) if nearby else start
@@ -104,6 +103,22 @@ def solve(
         structure = _through_sizes(structure, step_one)
     fitter.solved.setdefault(plan, structure)
     return Solution(plan, step_one, classifications, structure)
+
+
+def _has_thin_cell(step: Step, assignment: str) -> bool:
+    """Whether some covariate pattern has less than one person in a class, or assigned to one.
+
+    That pattern's observed D is then singular, or nearly so, and step three has no unique solution
+    there. The model-implied D estimates the same matrix from everyone's answers.
+    """
+    bound, (posterior,) = step.bound, step.posteriors
+    codes = [bound.columns[name].codes[bound.example] for name in step.model.spec.covariates]
+    if not codes:
+        return False
+    examples, pattern = distinct(codes, len(posterior))
+    shares = np.hstack([posterior, assign(posterior, assignment)])
+    people = group_sums(pattern, shares * step.counts[:, None], len(examples))
+    return bool(people.min() < step.maximum.person)
 
 
 def _sizes(step: Step) -> list[tuple[Parameter, float]]:
@@ -142,6 +157,9 @@ class _Joint:
         self.plan, self.bound, self.step_one, self.weights = plan, bound, step_one, weights
         self.steps = list(dict.fromkeys(step.shared or step for step in step_one.values()))
         self.counts = bound.totals(sample.frequencies * weights.values)
+        self.untilted = (
+            bound.totals(sample.frequencies * sample.weights) if weights.tilted else None
+        )
         self.prior = bound.prior(bayes, self.counts)
         # The structural parameters come first in the table, so they make a model of their own.
         self.size = bound.model.structural
@@ -189,7 +207,15 @@ class _Joint:
         # It stands on the separate fits, so it is as well replicated as the weakest of them.
         searches = [step.search for step in self.step_one.values() if step.search]
         weakest = min(searches, key=lambda search: search.reached, default=None)
-        return Step(self.bound, self.weights, self.counts, maximum, weakest, prior=self.prior)
+        return Step(
+            self.bound,
+            self.weights,
+            self.counts,
+            maximum,
+            weakest,
+            prior=self.prior,
+            untilted=self.untilted,
+        )
 
     def _two_step(self, start: Floats | None) -> Step:
         theta, model = self._items(lambda step: step.theta), self.bound.model
