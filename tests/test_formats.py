@@ -11,7 +11,7 @@ from shared_files import shared
 
 import causalca as lca
 from causalca.cli import main
-from causalca.data.columns import code_column
+from causalca.data.columns import ONLY_BLANKS, code_column
 from causalca.data.files import as_frame
 
 ITEMS = ["walking", "dressing", "errands", "seeing"]
@@ -42,7 +42,7 @@ def spss(folder, columns, labels=None, **options):
     return path
 
 
-def column(data, name, missing=()):
+def column(data, name, missing=ONLY_BLANKS):
     return code_column(name, as_frame(data, [name])[name], missing)
 
 

@@ -13,7 +13,7 @@ CLEAN = pd.DataFrame(
         "body mass": [20.25 + i for i in range(30)],
         "smokes": ["yes", "no", "no"] * 10,
         "santé": ["médiocre", "bonne", "fort bonne"] * 10,
-        "score": [1, 2, 3, 4, -1] * 6,
+        "score": [1, 2, 3, 4, 0, -1] * 5,
     }
 )
 TEXT = CLEAN.to_csv(index=False, lineterminator="\n")

@@ -40,7 +40,8 @@ class Text:
 
     @property
     def files(self) -> list[Path]:
-        return [Path(self.model)] if self.model and os.path.exists(self.model) else []
+        path = os.path.expanduser(self.model or "")
+        return [Path(path)] if os.path.exists(path) else []
 
     def text(self, classes: Mapping[str, int]) -> str:
         """`classes` has the name and the number of each class variable that --items describes."""
@@ -53,7 +54,7 @@ class Text:
         if "=~" in model and not self.files:
             return model
         try:
-            return Path(model).read_text("utf-8")
+            return Path(os.path.expanduser(model)).read_text("utf-8-sig")
         except OSError as error:
             raise ModelError(
                 f"--model is neither model text nor a file that can be read ('{model}': "

@@ -64,10 +64,11 @@ class Reading:
     Args:
         missing: Codes for no answer: 8,9 for all columns, COLUMN=9 for one, or COLUMN= if all its
             values are real. Repeatable.
-        sheet: The name of a workbook's sheet, if several have data.
+        sheet: The name of a workbook's sheet or of an R workspace's data frame, if it has several.
         names: Every column's name, as a,b,c, for a file with no header.
         unticked: Tick-box columns, as a,b,c, in which a blank means no. Repeatable.
         labels: Use the value labels of SPSS and Stata files, as is the default.
+        encoding: That of the file's text, such as cp1250, if names or labels come out wrong.
     """
 
     missing: Annotated[list[str], Parameter(allow_leading_hyphen=True)] = field(
@@ -77,6 +78,7 @@ class Reading:
     names: str | None = None
     unticked: list[str] = field(default_factory=list)
     labels: Annotated[bool, Parameter(negative="--no-labels")] = True
+    encoding: str | None = None
 
     @property
     def codes(self) -> list[str] | dict[str, list[str]] | None:
@@ -84,13 +86,18 @@ class Reading:
 
     def file(self, path: Path) -> File:
         ticks = [name for text in self.unticked for name in parsing.names("--unticked", text)]
+        # The verb applies the codes of the other columns, and spares weights and clusters.
+        codes = self.codes
+        missing = {name: own for name in ticks if any(own := missing_codes(codes, name))}
+        if isinstance(codes, dict):  # reading must already know where NA is a real value
+            missing |= {name: own for name, own in codes.items() if not own}
         options = {
-            # The verb applies the codes of the other columns, and spares weights and clusters.
-            "missing": {t: own for t in ticks if (own := missing_codes(self.codes, t))} or None,
+            "missing": missing or None,
             "sheet": self.sheet,
             "names": None if self.names is None else parsing.names("--names", self.names),
             "unticked": ticks or None,
             "labels": None if self.labels else False,
+            "encoding": self.encoding,
         }
         return File(path, given(options))
 
@@ -138,7 +145,7 @@ class Estimation(Reading):
 
     def arguments(self, files: list[Path]) -> dict[str, Any]:
         data = [self.file(path) for path in files]
-        spent = dict.fromkeys(["sheet", "names", "unticked", "labels", "scheduler"])
+        spent = dict.fromkeys(["sheet", "names", "unticked", "labels", "encoding", "scheduler"])
         own = {"data": data if len(data) > 1 else data[0], "missing": self.codes}
         return given(vars(self) | spent | own)
 

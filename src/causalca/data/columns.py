@@ -2,11 +2,10 @@
 
 import re
 import unicodedata
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from numbers import Real
-from shlex import quote
 from typing import Any
 
 import numpy as np
@@ -14,15 +13,18 @@ import pandas as pd
 
 from causalca.arrays import Floats, Ints
 from causalca.errors import DataError, listing
+lazy from causalca.data.checks import check_columns
 
 BLANKS = ("", ".", "NA", "NaN", "nan", "#N/A", "#NULL!")
-_MISSING_CODES = {7, 8, 9, 66, 77, 88, 97, 98, 99, 777, 888, 997, 998, 999, 7777, 9998, 9999, 99999}
-_FEW = 12  # distinct values; more are unlikely to be categories
+ONLY_BLANKS = ("",)  # the missing codes of a column for which the user states none
 _INVISIBLE = re.compile("[\u00ad\u200b\u200e\u200f\u2060\ufeff]")
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-_FORMATTED = re.compile(r"[-+$€£ ]*\d[\d .,'\u2019]*[%$€£]?")
+_CHOICES = re.compile(r"[1-9]\d?(, ?[1-9]\d?)+")
+_MOST_CHOICES = 30
+_DOTTED = re.compile(r"\d+\.(0|[1-9]\d*)")
 THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 NO_ANSWER = "causalca: no answer"  # in a frame's attrs: by column, codes that are labelled as such
+ALL_REAL = "causalca: all real"  # in a frame's attrs: the columns whose values are all real
 
 
 class Label(str):
@@ -44,6 +46,7 @@ class Column:
     values: np.ndarray  # floats if the column is numeric, otherwise labels
     ordered: bool = False  # whether the user's data give the labels an order
     flagged: tuple[float, ...] = ()  # codes whose value labels say "no answer"
+    settled: bool = False  # whether the user has said which of its values are real
 
     @property
     def numeric(self) -> bool:
@@ -56,20 +59,20 @@ class Column:
     @cached_property
     def levels(self) -> tuple[Any, ...]:
         """The values as the user wrote them."""
-        if self._uncoded is not None:
+        if self.uncoded is not None:
             return tuple(map(str, self.values))
         return tuple(map(int, self.values) if self.whole else self.values.tolist())
 
     @cached_property
-    def _uncoded(self) -> Column | None:
+    def uncoded(self) -> Column | None:
         """The numbers behind value labels."""
         if len(self.values) and all(isinstance(value, Label) for value in self.values):
             return replace(self, values=np.array([value.code for value in self.values]))
         return None
 
     def numbers(self, rows: Ints | slice = slice(None)) -> Floats:
-        if self._uncoded is not None:
-            return self._uncoded.numbers(rows)
+        if self.uncoded is not None:
+            return self.uncoded.numbers(rows)
         if not self.numeric:
             words = [value for value in self.values if not is_number(value)]
             raise DataError(
@@ -106,60 +109,7 @@ class Column:
         return np.array([*codes, -1], np.int64)[self.codes[rows]]
 
     def check_codes(self) -> None:
-        """Stop at values that look like an undeclared "no answer", and at blanks that mean "no"."""
-        name, coded = self.name, self._uncoded or self
-        real = f"missing={{{name!r}: []}} (--missing {quote(name + '=')})"
-        if not coded.numeric and len(found := self._formatted()) > _FEW:
-            raise DataError(
-                f"Column '{name}' has numbers written like '{found[0]}'. Save them without units "
-                f"or thousands separators. If they are categories, pass {real}."
-            )
-        flagged = [int(code) for code in self.flagged if coded.numeric and code in coded.values]
-        if odd := sorted({*coded.apart(), *flagged}) if coded.numeric else self._strays():
-            option = quote(f"{name}={','.join(map(str, odd))}")
-            labels = [v for v in self.values if isinstance(v, Label) and v.code in odd]
-            cause = f" ({listing(labels)})" if labels else ""
-            cause += ", labelled as no answer" if odd == flagged else ", unlike its other values"
-            otherwise = "If it is a real value" if coded.numeric else "If all are categories"
-            raise DataError(
-                f"Column '{name}' has {listing(odd)}{cause}. Correct any "
-                f"mistakes. If that means no answer, pass missing={{{name!r}: {odd}}} (on the "
-                f"command line, --missing {option}). {otherwise}, pass {real}."
-            )
-        if len(self.values) == 1 and (self.codes < 0).any():
-            raise DataError(
-                f"Column '{name}' has only one value, '{self.levels[0]}', and blanks. If a blank "
-                f"means 'not ticked', fill the blanks in or use read(path, unticked=[{name!r}]) "
-                f"(on the command line, --unticked {quote(name)}). Otherwise leave the column out."
-            )
-
-    def _formatted(self) -> list[str]:
-        return [
-            text for text in self.values if _FORMATTED.fullmatch(str(text)) and not is_number(text)
-        ]
-
-    def _strays(self) -> list[str]:
-        numbers = np.array([is_number(value) for value in self.values])
-        mostly = numbers.sum() >= 2 and numbers[self.codes[self.codes >= 0]].mean() > 0.5
-        return self.values[~numbers].tolist() if mostly else []
-
-    def apart(self) -> list[int]:
-        """The usual codes for no answer, where they lie apart from the other numbers."""
-        if _MISSING_CODES.isdisjoint(np.abs(self.values[self.values % 1 == 0]).tolist()):
-            return []
-        values = np.sort(self.values)  # labels may have been put in another order
-        coded = np.isin(np.abs(values), list(_MISSING_CODES))
-        plain = np.flatnonzero(~coded)
-        if not len(plain):
-            return []
-        low, high = plain[0], plain[-1]
-        # A code next to the other values, such as 7 on a scale of 1 to 7, is one of them.
-        gap = 1 if len(values) <= _FEW else values[high] - values[low]
-        while low > 0 and values[low] - values[low - 1] <= gap:
-            low -= 1
-        while high < len(values) - 1 and values[high + 1] - values[high] <= gap:
-            high += 1
-        return [int(v) for v in (*values[:low], *values[high + 1 :])] if high > low else []
+        check_columns({self.name: self})
 
 
 def tidy(text: str) -> str:
@@ -184,14 +134,46 @@ def label_key(value: Any) -> Any:
     return {"false": 0.0, "true": 1.0}.get(text, text)
 
 
-def code_column(name: str, series: pd.Series, missing: Collection[Any] = ()) -> Column:
-    """Code a column. Spellings that differ only in case or spaces are one category."""
-    dropped = {label_key(code) for code in missing}
+def lists_choices(texts: Sequence[str]) -> list[str]:
+    """The cells such as "1,3", if they answer "tick all that apply" rather than hold decimals.
+
+    Decimal commas would also give 0,4 or 2,2 or 3,05, unless they are all halves.
+    """
+    lists = [text for text in texts if "," in text]
+    if not all(map(_CHOICES.fullmatch, lists)):
+        return []
+    choices = [[int(part) for part in text.split(",")] for text in lists]
+    if any(len(set(each)) < len(each) or max(each) > _MOST_CHOICES for each in choices):
+        return []
+    if all(each[1:] == [5] for each in choices):
+        return []
+    first = {text.partition(",")[0] for text in texts}
+    rising = all(each == sorted(each) for each in choices)
+    known = all(str(choice) in first for each in choices for choice in each)
+    return lists if rising or known else []
+
+
+def dotted_identifiers(texts: Collection[str]) -> bool:
+    """Such as 2.1 and 2.10, for the first and the tenth school of a district."""
+    return all(map(_DOTTED.fullmatch, texts)) and len(set(map(float, texts))) < len(set(texts))
+
+
+def code_column(name: str, series: pd.Series, missing: Collection[Any] = ONLY_BLANKS) -> Column:
+    """Code a column. Spellings that differ only in case or spaces are one category.
+
+    An empty `missing` states that all values are real, even the text "NA" among other words.
+    """
+    all_real = not missing or series.name in series.attrs.get(ALL_REAL, ())
+    column = _code(name, series, {label_key(code) for code in missing}, all_real)
     flagged = tuple(series.attrs.get(NO_ANSWER, {}).get(series.name, ()))
+    return replace(column, flagged=flagged, settled=all_real)
+
+
+def _code(name: str, series: pd.Series, dropped: set[Any], all_real: bool) -> Column:
     if series.dtype.kind in "iuf":
         # Coded before they become floats, which cannot tell long identifiers apart.
         codes, found = pd.factorize(series.values, sort=True)
-        return replace(_numeric(name, codes, np.asarray(found, float), dropped), flagged=flagged)
+        return _numeric(name, codes, np.asarray(found, float), dropped)
     if series.dtype.kind in "mMc":
         raise DataError(f"Column '{name}' holds {series.dtype}. Convert it to numbers or labels.")
     labelled = isinstance(series.dtype, pd.CategoricalDtype)
@@ -200,16 +182,19 @@ def code_column(name: str, series: pd.Series, missing: Collection[Any] = ()) -> 
     except TypeError, NotImplementedError:
         raise DataError(f"Column '{name}' has cells of several values. Put one in each.") from None
     if labelled and len(found) and all(isinstance(label, Label) for label in found):
-        return replace(_labelled(name, codes, list(found), dropped), flagged=flagged)
+        return _labelled(name, codes, list(found), dropped)
     labels = [tidy(label) if isinstance(label, str) else label for label in found.tolist()]
-    keys = [None if label in BLANKS else label_key(label) for label in labels]
+    blanks = set(BLANKS)
+    if all_real and not any(map(is_number, labels)):
+        blanks.remove("NA")
+    keys = [None if label in blanks else label_key(label) for label in labels]
     kept = [i for i, key in enumerate(keys) if key is not None and key not in dropped]
-    if not labelled and all(is_number(labels[i]) for i in kept):
-        _check_commas(name, [str(labels[i]) for i in kept])
-        numbers = np.full(len(keys), np.nan)
-        numbers[kept] = [keys[i] for i in kept]
-        merged, values = pd.factorize(numbers, sort=True)
-        return _numeric(name, np.append(merged, -1)[codes], values, set())
+    texts = [str(labels[i]) for i in kept]
+    if not labelled and all(map(is_number, texts)) and not lists_choices(texts):
+        _check_commas(name, texts)
+        position = np.full(len(labels) + 1, -1)
+        position[kept], values = _distinct_numbers(texts, [keys[i] for i in kept])
+        return _numeric(name, position[codes], values, set())
     # The commonest spelling names the category.
     counts = np.bincount(codes + 1, minlength=len(labels) + 1)[1:].tolist()
     names = {keys[i]: labels[i] for i in sorted(kept, key=lambda i: (counts[i], str(labels[i])))}
@@ -234,6 +219,20 @@ def _labelled(name: str, codes: Ints, labels: list[Label], dropped: set[Any]) ->
     return Column(name, codes, np.fromiter(labels, object), True).take(np.arange(len(codes)))
 
 
+def _distinct_numbers(texts: list[str], numbers: list[Any]) -> tuple[Ints, Floats]:
+    """Codes into the sorted values. Identifiers stay apart even if they are equal as floats."""
+    if all(map(str.isdecimal, texts)):
+        keys: list[Any] = [int(text) for text in texts]
+    elif dotted_identifiers(texts):
+        keys = list(zip(numbers, texts, strict=True))
+    else:
+        keys = numbers
+    number_of = dict(zip(keys, numbers, strict=True))
+    code_of = {key: code for code, key in enumerate(sorted(number_of))}
+    codes = np.array([code_of[key] for key in keys], np.int64)
+    return codes, np.array([number_of[key] for key in code_of], float)
+
+
 def _check_commas(name: str, numbers: list[str]) -> None:
     commas = [number for number in numbers if "," in number]
     points = any("." in number for number in numbers)
@@ -246,8 +245,11 @@ def _check_commas(name: str, numbers: list[str]) -> None:
 
 def _numeric(name: str, codes: Ints, values: Floats, dropped: set[Any]) -> Column:
     declared = [code for code in dropped if isinstance(code, float)]
+    # Stata and Parquet may store a code such as 99.9 in single precision.
+    declared += [float(np.float32(code)) for code in declared if code % 1]
     # A nullable column can hold NaN beside its own kind of null.
-    if not (kept := ~np.isin(values, declared) & ~np.isnan(values)).all():
+    kept = ~np.isin(values, declared) & ~np.isnan(values)
+    if not kept.all():
         codes, values = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[codes], values[kept]
     if len(values) and np.isinf(values[[0, -1]]).any():
         raise DataError(f"Column '{name}' has an infinite value. Correct it or make it missing.")

@@ -14,7 +14,8 @@ lazy import chardet
 lazy import clevercsv
 lazy from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
-from causalca.data.columns import BLANKS, THOUSANDS, is_number, tidy
+from causalca.data.columns import BLANKS, THOUSANDS, dotted_identifiers, is_number, tidy
+from causalca.data.compressed import read_bytes
 from causalca.errors import DataError, OptionError, listing, suggestion
 
 _TOP = 100  # rows that show the separator and the header
@@ -23,27 +24,32 @@ _TOP_ROWS = re.compile(rf'\A(?:(?:"[^"]*+"|[^\n])*+\n?){{,{_TOP}}}')  # a quoted
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum|mean|average):?\s*", re.IGNORECASE)
 
 
-def read_text(path: Path, wanted: Collection[str], names: Sequence[str] | None) -> pd.DataFrame:
+def read_text(
+    path: Path, wanted: Collection[str], names: Sequence[str] | None, encoding: str | None
+) -> pd.DataFrame:
     """`wanted` are columns that show which row is the header; `names` replace a header."""
-    text, separator = decode(path)
-    return _table(path, _plain_lines(text), separator, wanted, names)
+    text, separator = decode(path, encoding)
+    frame = _table(path, _plain_lines(text), separator, wanted, names)
+    if '"' in text:
+        _check_quotes(path, frame, separator)
+    return frame
 
 
 def _plain_lines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def decode(path: Path) -> tuple[str, str]:
+def decode(path: Path, encoding: str | None = None) -> tuple[str, str]:
     """A file's text, with its own line ends, and its separator."""
-    raw = path.read_bytes()
-    # All the bytes, because the first accent may be in the last row.
-    guess = chardet.detect(raw, encoding_era=chardet.EncodingEra.MODERN_WEB, max_bytes=len(raw) + 1)
+    raw = read_bytes(path)
+    if encoding is None:
+        # All the bytes, because the first accent may be in the last row.
+        era = chardet.EncodingEra.MODERN_WEB
+        encoding = chardet.detect(raw, encoding_era=era, max_bytes=len(raw) + 1)["encoding"]
+    text = raw.decode(encoding or "utf-8").removeprefix("\ufeff")
+    top = _TOP_ROWS.findall(_plain_lines(text[:_TOP_CHARACTERS]))[0]
     try:
-        text = raw.decode(guess["encoding"] or "utf-8")
-        top = _TOP_ROWS.findall(_plain_lines(text[:_TOP_CHARACTERS]))[0]
         dialect = clevercsv.Sniffer().sniff(top, delimiters=list(",;\t| "))
-    except UnicodeError:
-        raise DataError(f"Cannot decode '{path}'. Save it as CSV in UTF-8.") from None
     except clevercsv.Error as error:
         raise ValueError(error) from None
     return text, (dialect and dialect.delimiter) or ","
@@ -53,8 +59,7 @@ def read_workbook(
     path: Path, wanted: Collection[str], names: Sequence[str] | None, sheet: str | None
 ) -> pd.DataFrame:
     try:
-        with path.open("rb") as file:
-            book = CalamineWorkbook.from_filelike(file)
+        book = CalamineWorkbook.from_filelike(io.BytesIO(read_bytes(path)))
         titles = [s.name for s in book.sheets_metadata if s.visible == SheetVisibleEnum.Visible]
         if sheet is not None and sheet not in book.sheet_names:
             hint = suggestion(sheet, book.sheet_names)
@@ -136,17 +141,33 @@ def _table(
     lines.seek(0)
     for _ in range(top[first - 1][1] if first else 0):
         lines.readline()
-    frame = pd.read_csv(
-        lines,
-        sep=separator,
-        header=None,
-        names=range(len(header) + 1),  # the extra column catches rows that are too long
-        index_col=False,
-        na_values=BLANKS if names is None else (*BLANKS, "*"),  # as Mplus saves them
-        keep_default_na=False,
-        skipinitialspace=True,
-        low_memory=False,
-    )
+    start = lines.tell()
+
+    def parse(**options: Any) -> pd.DataFrame:
+        lines.seek(start)
+        return pd.read_csv(
+            lines,
+            sep=separator,
+            header=None,
+            names=range(len(header) + 1),  # the extra column catches rows that are too long
+            index_col=False,
+            keep_default_na=False,
+            skipinitialspace=True,
+            low_memory=False,
+            **options,
+        )
+
+    blanks = BLANKS if names is None else (*BLANKS, "*")  # as Mplus saves them
+    frame = parse(na_values=blanks)
+    used = [at for at, name in enumerate(header) if name in wanted or not wanted]
+    # Among words NA may be North America, and identifiers may be equal as numbers.
+    if doubtful := [at for at in used if _spelling_may_matter(frame[at])]:
+        written = parse(
+            dtype=dict.fromkeys(doubtful, str), na_values=[b for b in blanks if b != "NA"]
+        )
+        for at in doubtful:
+            if frame[at].dtype.kind != "f" or _identifiers(written[at][frame[at].notna()]):
+                frame[at] = written[at]
     if len(long := np.flatnonzero(frame.pop(len(header)).notna())):
         raise DataError(
             f"Row {long[0] + 1} below the header of '{path}' has more cells than the header. Put "
@@ -156,6 +177,18 @@ def _table(
     _check_points(path, header, rows[first:], wanted, separator)
     _check_ends(path, frame)
     return frame
+
+
+def _spelling_may_matter(parsed: pd.Series) -> bool:
+    if parsed.dtype.kind == "f":
+        return bool((parsed != parsed.round())[parsed.notna()].any() or parsed.max() > 2**53)
+    return pd.api.types.infer_dtype(parsed) == "string"
+
+
+def _identifiers(cells: pd.Series) -> bool:
+    """Whole numbers that are too long for a float, or the likes of 2.1 and 2.10."""
+    texts = cells.unique()
+    return all(map(str.isdecimal, texts)) or dotted_identifiers(texts)
 
 
 def _header(path: Path, rows: list[list[str]], wanted: Collection[str]) -> tuple[list[str], int]:
@@ -198,19 +231,41 @@ def _check_names(path: Path, rows: list[list[str]], names: list[str]) -> None:
 def _check_points(
     path: Path, header: list[str], rows: list[list[str]], wanted: Collection[str], separator: str
 ) -> None:
-    """Beside decimal commas, 45.000 may be forty-five thousand."""
+    """Beside decimal commas or 950, or between semicolons, 45.000 may be forty-five thousand."""
     numbers = [cell for row in rows for cell in row if is_number(cell)]
+    points = any("." in n and not THOUSANDS.fullmatch(n) for n in numbers)
+    commas = any("," in number for number in numbers)
     # Between commas, 1,3 beside 2.5 is a list of choices.
-    plain = separator == "," and any("." in n and not THOUSANDS.fullmatch(n) for n in numbers)
-    if plain or not any("," in number for number in numbers):
+    if points and (separator == "," or not commas):
         return
     for name, cells in zip(header, zip_longest(*rows, fillvalue=""), strict=False):
-        points = [cell for cell in cells if "." in cell and is_number(cell)]
-        if (name in wanted or not wanted) and points and all(map(THOUSANDS.fullmatch, points)):
+        if wanted and name not in wanted:
+            continue
+        pointed = [cell for cell in cells if "." in cell and is_number(cell)]
+        hundreds = any(len(cell) == 3 and cell.isdecimal() and int(cell) < 990 for cell in cells)
+        doubtful = commas or hundreds or separator == ";"
+        if doubtful and pointed and all(map(THOUSANDS.fullmatch, pointed)):
             raise DataError(
-                f"Column '{name}' of '{path}' has '{points[0]}', where the point could mark "
+                f"Column '{name}' of '{path}' has '{pointed[0]}', where the point could mark "
                 "decimals or thousands. Save the file with no thousands separators."
             )
+
+
+def _check_quotes(path: Path, frame: pd.DataFrame, separator: str) -> None:
+    """A quote that opens a cell by accident swallows the rows up to the next quote."""
+    for at, (name, cells) in enumerate(frame.items()):
+        if not pd.api.types.is_string_dtype(cells.dtype):
+            continue
+        for cell in cells[cells.astype(str).str.contains("\n", regex=False, na=False)]:
+            lines = cell.split("\n")
+            separators = [line.count(separator) for line in lines]
+            separators[0] += at
+            whole_rows = set(separators[:-1]) == {frame.shape[1] - 1}
+            if whole_rows and (len(lines) > 2 or separators[-1] == at) and frame.shape[1] > 1:
+                raise DataError(
+                    f"In column '{name}' of '{path}', the quote before {lines[0][:30]!r} is not "
+                    f"closed, so {len(lines)} rows would be read as one. Remove the quote."
+                )
 
 
 def _all_numbers(cells: pd.Series) -> bool:
@@ -221,7 +276,8 @@ def _check_ends(path: Path, frame: pd.DataFrame) -> None:
     """A second header, a row of totals or a footnote would otherwise count as a person."""
     if len(frame) < 20:  # too few rows to tell
         return
-    first, rest = frame.iloc[0], frame.iloc[1:_TOP]
+    top = frame.head(_TOP).replace("NA", np.nan)
+    first, rest = top.iloc[0], top.iloc[1:]
     words = [at for at, cell in enumerate(first) if isinstance(cell, str) and not is_number(cell)]
     units = sum(_all_numbers(rest.iloc[:, at]) for at in words) > 1
     filled = len(words) == first.count() and (units or len(words) > len(first) / 2)
@@ -230,7 +286,7 @@ def _check_ends(path: Path, frame: pd.DataFrame) -> None:
             f"The row below the header of '{path}' ({listing(first.dropna(), 3)}) looks like a "
             "second header. Keep one row of names."
         )
-    last = frame.iloc[-1].reset_index(drop=True).dropna()
+    last = frame.iloc[-1].replace("NA", np.nan).reset_index(drop=True).dropna()
     for at, cell in last.head(1).items():
         above = frame.iloc[:-1, at]
         note = len(last) == 1 < len(first) and at == 0 and not is_number(cell)
