@@ -145,6 +145,8 @@ def test_weights():
         (["1. Yes", "2. No", "-9. Refused"], "'-9. Refused'"),
         (["0. No", "1. Yes", "-9. Refused"], "'-9. Refused'"),
         (pd.Categorical([1, 2, 3, -9]), "--missing x=-9"),
+        ([f"({i}.5)" for i in range(20)], r"written like '\(0.5\)'"),
+        ([*map(str, range(20)), *["none"] * 30], "--missing x=none"),
         (["yes", "no", "#WERT!"], "spreadsheet error '#WERT!'"),
         (["1", "2", "3", "1,2", "2,3"], "'1,2', which look like several choices"),
         (["1", "2", "3", "3,1", "1,2,3"], "several choices"),

@@ -20,7 +20,7 @@ from causalca.data.missing_codes import (
 )
 from causalca.errors import DataError, listing
 
-_FORMATTED = re.compile(r"[-+$€£ ]*\d[\d .,'\u2019]*[%$€£]?")
+_FORMATTED = re.compile(r"[-+($€£ ]*\d[\d .,'\u2019]*[%$€£]?[-)]?")
 _SPREADSHEET_ERROR = re.compile(r"#[¡¿]?[^\W\d][\w/]*[!?]|#{3,}|Err:\d{3}")
 _MONTH = "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE_OR_TIME = re.compile(
@@ -100,10 +100,11 @@ def _check_text(column: Column) -> None:
     if len(formatted) > FEW_VALUES:
         raise DataError(
             f"Column '{column.name}' has numbers written like '{formatted[0]}'. Save them without "
-            f"units or thousands separators. {remedy}"
+            f"units, brackets or thousands separators. {remedy}"
         )
     numbers = np.array([is_number(text) for text in texts], bool)
-    if numbers.sum() >= 2 and numbers[column.codes[column.codes >= 0]].mean() > 0.5:
+    mostly_numbers = numbers.sum() >= 2 and numbers[column.codes[column.codes >= 0]].mean() > 0.5
+    if mostly_numbers or numbers.sum() > FEW_VALUES:
         strays = column.values[~numbers].tolist()
     else:
         strays = _codes_among_words(texts)
