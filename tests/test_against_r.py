@@ -33,7 +33,8 @@ def coefficients(fit, response, terms):
 
 
 def weighted(data, treatment, terms, **options):
-    return lca.effect(COLLEGE, data, treatment, terms, dif="declared", se="none", **options)
+    options |= {"terms": "declared", "dif": "declared", "se": "none"}
+    return lca.effect(COLLEGE, data, treatment, terms, **options)
 
 
 def assert_scores(score, data, digest):
@@ -108,7 +109,9 @@ def test_effect_on_a_perfectly_measured_class_matches_svyglm(college, estimand):
     smokes = college["cigarettes"] == "yes"
     data = college.assign(a=smokes, b=smokes, c=smokes, score=scores)
     options = COLLEGE_DESIGN | {"scores": "score", "estimand": estimand, "dif": "declared"}
-    effects = lca.effect("smoker(2) =~ a + b + c", data, "college", **options).effects
+    effects = lca.effect(
+        "smoker(2) =~ a + b + c", data, "college", terms="declared", **options
+    ).effects
     ours = effects.set_index(["latent_class", "contrast"]).loc[2, "difference"]
     assert_same(ours, R["differences"][estimand], ["estimate", "se", "p"])
 

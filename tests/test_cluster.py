@@ -2,6 +2,7 @@
 
 import os
 import socket
+import subprocess
 import sys
 from concurrent.futures import CancelledError
 from functools import partial
@@ -124,5 +125,6 @@ def test_a_scheduler_that_cannot_be_used_is_one_error(run, monkeypatch):
         assert "Add --se bootstrap" in run(f"fit data.csv {ITEMS} --classes 2 {option}", 2)
         with LocalCluster(n_workers=0, **LOOPBACK) as empty:
             assert "no workers" in run(f"study ipw --scheduler {empty.scheduler_address}", 2)
-        monkeypatch.setitem(sys.modules, "distributed", None)
-        assert "causalca[dask]" in run(f"study ipw {option}", 2)
+    code = "import sys; sys.modules['distributed'] = None; import causalca.__main__ as m; m.main()"
+    command = [sys.executable, "-c", code, "study", "ipw", *option.split()]
+    assert '".[dask]"' in subprocess.run(command, capture_output=True, text=True).stderr

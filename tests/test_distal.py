@@ -235,7 +235,7 @@ def test_imputing_a_covariate_uses_the_outcome(scale):
 @pytest.mark.parametrize(
     ("lines", "options"),
     [
-        ("d ~ x", {"sizes": "fixed"}),
+        ("d ~ x", {"sizes": "fixed", "method": "one-step"}),
         ("d ~ x; x ~ c", {"sizes": "fixed", "method": "bch"}),
         ("", {"sizes": "fixed", "method": "bch"}),
         ("d ~ x", {"sizes": True, "method": "bch"}),

@@ -324,16 +324,18 @@ def test_balance_is_measured_and_poor_balance_is_warned_of():
     score = data.groupby(data["c"] > 0)["z"].transform("mean")
     weights = 1 / score.where(data["z"] == 1, 1 - score)
     spread = data.groupby("z")["c"].var(ddof=0).mean() ** 0.5
+    row = result.balance.query("confounder == 'c'")
     for stage, w in {"before": 1, "after": weights}.items():
         low, high = by_arm(w, data.assign(second=data["c"]))
-        assert result.balance[f"smd_{stage}"][0] == pytest.approx((high - low) / spread)
+        assert row[f"smd_{stage}"].item() == pytest.approx((high - low) / spread)
     assert "Poor balance" not in said(effect(data))
 
 
 def test_learners_recover_the_truth_where_both_formulas_are_wrong():
     data = simulate(8000, 1, 0.1, lambda c: c**2 / 2 - 1, lambda z, c: z / 2 + c**2 / 2 - 2.2)
     trees = {"propensity_model": DecisionTreeClassifier(), "outcome_model": DecisionTreeRegressor()}
-    wrong, truth = difference(effect(data, "c", adjust="aipw")), data["truth"].mean()
+    wrong = difference(effect(data, "c", adjust="aipw", terms="declared"))
+    truth = data["truth"].mean()
     assert abs(wrong["estimate"] - truth) > 8 * wrong["se"]
     saturated = difference(effect(data, adjust="aipw", outcome_model="z * C(c)"))
     for options in (trees, *({key: tree} for key, tree in trees.items())):
@@ -466,7 +468,7 @@ def bootstrap(replicates):
 def test_the_bootstrap_resamples_clusters():
     """Nine copies of each person in one cluster tell no more than one."""
     (options, tolerance), people = bootstrap(100), NOISY.head(400)
-    copies = people.assign(person=people.index, f=9)
+    copies, options = people.assign(person=people.index, f=9), options | {"terms": "declared"}
     expected = difference(effect(people, "c"))
     for design, factor in [({"cluster": "person"}, 1), ({}, 1 / 3)]:
         found = difference(effect(copies, "c", frequencies="f", **design, **options))

@@ -90,7 +90,7 @@ def test_sensitivity_analysis_recovers_the_truth(method):
         check(result.effects, truth, order)
 
 
-def test_equation_3_and_the_paths_are_against_the_last_class():
+def test_paths_follow_the_reference_and_equation_3_keeps_the_last_class():
     """The mediation paper's Table 1: these three coefficients give an odds ratio of 1.126."""
     model, data, _ = population(2, 2)
     data, logits = data.query("c == 0").drop(columns="c"), item_logits(2)[:, 0]
@@ -108,6 +108,9 @@ def test_equation_3_and_the_paths_are_against_the_last_class():
         fit = fit.relabel(
             dict(zip(class_order(fit, name, item_logits(2)), "ab", strict=True)), name
         )
-    paths = lca.mediate(fit, data, "z", mediator="m", interaction=False, frequencies="f").paths
+    options = {"mediator": "m", "interaction": False, "frequencies": "f"}
+    paths = lca.mediate(fit, data, "z", reference="last", **options).paths
     assert paths["path"].tolist() == ["a", "b", "c", "Equation 3"]
     np.testing.assert_allclose(paths["estimate"], [0.598, 0.829, 0.3, 1.126], atol=5e-4)
+    paths = lca.mediate(fit, data, "z", **options).paths
+    np.testing.assert_allclose(paths["estimate"], [-0.598, 0.829, -0.3, 1.126], atol=5e-4)

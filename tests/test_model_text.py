@@ -143,7 +143,9 @@ def natural_spline(x, knots):
 )
 def test_curves_span_their_textbook_bases(formula, basis, knots):
     age = people()["age"] / 50
-    columns = basis(age, np.quantile(age, np.linspace(0, 1, knots), method="inverted_cdf"))
+    # A knot is the mean of the ten people around its quantile.
+    starts = (np.linspace(0, len(age), knots).astype(int) - 5).clip(0, len(age) - 10)
+    columns = basis(age, [np.sort(age)[start : start + 10].mean() for start in starts])
     made = {f"h{j}": column for j, column in enumerate(columns)}
     by_hand = fit(f"{X}; x ~ {' + '.join(made)}", people().assign(**made))
     found = fit(f"{X}; x ~ {formula}")

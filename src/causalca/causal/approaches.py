@@ -55,7 +55,8 @@ def compare_approaches(
     for approach in approaches.values():
         for key in approach:
             choose("an approach's key", key, ("method", "assignment", "se"))
-        assignment_for((given | dict(approach))["method"], approach.get("assignment"))
+        if "method" in approach:
+            assignment_for(approach["method"], approach.get("assignment"))
     shared, results, failures = Options.pick(given), {}, {}
     with using(shared.threads):
         analysis = shared_analysis(given, shared)

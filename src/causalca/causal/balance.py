@@ -9,6 +9,7 @@ import pandas as pd
 
 from causalca.arrays import Floats, Ints, Mask, group_sums
 from causalca.causal.arms import Arms
+from causalca.causal.shape_balance import Feature, Shape, unbalanced_shapes
 from causalca.data.sample import Sample
 from causalca.errors import listing
 from causalca.inference.estimates import Estimates
@@ -16,6 +17,7 @@ from causalca.inference.survey import degrees_of_freedom, total_variance
 
 POOR_BALANCE = 0.1  # a standardised mean difference
 _POOR_OVERLAP = 0.01  # a propensity score
+NO_CHANCE = 1e-6
 _AMPLE = 100  # degrees of freedom that count as infinite
 _STAGES = ("before", "after")
 
@@ -36,6 +38,7 @@ class Diagnostics:
     arms: Arms
     confounders: Sequence[str]
     categorical: Sequence[str]
+    shapes_checked: int = field(default=0, init=False)  # squares, levels and products
     _means: list[Floats] = field(default_factory=list)  # (stage, arm, row of the table)
     _variances: list[Floats] = field(default_factory=list)
     _errors: list[Floats] = field(default_factory=list)  # the covariance of the means
@@ -44,9 +47,17 @@ class Diagnostics:
 
     def add(self, exposure: Exposure) -> None:
         sample, member, factors, scores, kept, wanted = exposure
-        f, (x, self._rows) = sample.frequencies, self._matrix(sample)
+        f = sample.frequencies
         weights = np.array([member, member * factors]) * sample.weights
         shares = weights / (weights @ f)[..., None]
+        features = self._features(sample)
+        if not self._means:
+            self._unbalanced, self.shapes_checked = unbalanced_shapes(
+                features, sample, shares, self.arms.pairs, POOR_BALANCE
+            )
+        rows = [Shape(own.column, own.level, (own,)) for own in features] + self._unbalanced
+        self._rows = [(row.name, row.level) for row in rows]
+        x = np.reshape([row.at(sample) for row in rows], (-1, len(sample))).T
         means = (shares * f) @ x
         centre = means[0].mean(0)
         self._means.append(means)
@@ -60,27 +71,24 @@ class Diagnostics:
             total_variance(sample, terms, means.size)[0] if means.size else np.empty((0, 0))
         )
         extreme = wanted & (scores.min(1) < _POOR_OVERLAP)
-        self._sizes.append(
-            np.array(
-                [member @ f, member @ (f * ~kept), 1 / (shares[1] ** 2 @ f), member @ (f * extreme)]
-            )
-        )
+        stranded = wanted & (scores.min(1) < NO_CHANCE)
+        counts = [member @ people for people in (f, f * ~kept, f * extreme, f * stranded)]
+        self._sizes.append(np.array([*counts, 1 / (shares[1] ** 2 @ f)]))
         self._people = self._people + np.column_stack([member.T, scores, (member * factors).sum(0)])
         self._sample = sample
 
-    def _matrix(self, sample: Sample) -> tuple[Floats, list[tuple[str, Any]]]:
-        """A column for each numeric confounder, and for each category of the others."""
-        blocks, rows = [np.empty((len(sample), 0))], []
-        for name in self.confounders:
+    def _features(self, sample: Sample) -> list[Feature]:
+        """Each numeric confounder, and each category of the others."""
+        features = []
+        for name in map(str, self.confounders):
             column = sample.columns[name]
             if column.numeric and name not in self.categorical:
-                blocks.append(column.numbers()[:, None])
-                rows.append((str(name), None))
+                features.append(Feature(name, None, column.values))
             else:
-                first = int(len(column.values) == 2)
-                blocks.append(np.eye(len(column.values))[column.codes, first:])
-                rows += [(str(name), level) for level in column.levels[first:]]
-        return np.hstack(blocks), rows
+                unit = np.eye(len(column.values))
+                levels = [Feature(name, level, unit[j]) for j, level in enumerate(column.levels)]
+                features += levels[1:] if len(levels) == 2 else levels
+        return features
 
     def balance(self) -> pd.DataFrame:
         """Differences are standardised by the arms' pooled SD before weighting, at both stages."""
@@ -113,7 +121,7 @@ class Diagnostics:
         return pd.concat(tables, ignore_index=True)
 
     def sample_sizes(self) -> pd.DataFrame:
-        n, trimmed, effective, _ = np.mean(self._sizes, 0)
+        n, trimmed, _, _, effective = np.mean(self._sizes, 0)
         return pd.DataFrame(
             {"arm": self.arms.levels, "n": n, "trimmed": trimmed, "effective": effective}
         )
@@ -151,19 +159,24 @@ class Diagnostics:
         return pd.DataFrame(table, index[rows])
 
     def doubts(self, balance: pd.DataFrame, weighted: bool) -> list[str]:
-        n, trimmed, _, extreme = np.mean(self._sizes, 0).sum(1)
+        n, trimmed, extreme, stranded, _ = np.mean(self._sizes, 0).sum(1)
         found, size = [], balance["smd_after"].abs()
         if weighted and (size > POOR_BALANCE).any():
             poor = dict.fromkeys(balance["confounder"][size > POOR_BALANCE])
             found.append(
                 f"Poor balance: after weighting, the arms still differ in {listing(poor)} (largest "
-                f"standardised difference {size.max():.2f}). Add interactions or splines to "
-                "`confounders`."
+                f"standardised difference {size.max():.2f}). Add curves or products of them to "
+                "`confounders` or `propensity_model`, or use adjust='aipw'."
             )
         if extreme > 0.01 * n:
             found.append(
                 f"Poor overlap: {extreme:,.0f} people have less than a 1% chance of some arm, so a "
                 "few weights carry much of the estimate. Consider `trim` or another estimand."
+            )
+        elif stranded >= 0.5:
+            found.append(
+                f"{stranded:,.0f} people have next to no chance of some arm, so no one there "
+                "stands for them. trim=0.01 leaves them out."
             )
         if trimmed:
             found.append(

@@ -18,7 +18,7 @@ from causalca.causal.item_effects import ItemMeans, finished
 from causalca.causal.learners import Learner, is_learner
 from causalca.causal.propensity import LINKS, Weighting
 from causalca.causal.question import Question
-from causalca.causal.stated import as_stated
+from causalca.causal.stated import about_added_terms, as_stated
 from causalca.classes.fit_result import Fit
 from causalca.classes.fitting import read_model
 from causalca.classes.options import (
@@ -94,7 +94,8 @@ def effect(
         model: The measurement model, as text or as an earlier fit.
         data: A pandas or polars frame, a path, or a list of imputed frames.
         treatment: A column with two or more arms, or a class variable whose classes are the arms.
-        confounders: A formula or a list of columns. None means a randomised trial.
+        confounders: A formula or a list of columns, to which the curves, levels and products that
+            the data call for are added. None means a randomised trial.
         treated: The treated arm. It may be left out for 0/1, false/true and no/yes.
         control: The control arm. With more than two arms, every pair that fits is compared.
         outcome: The class variable, if the model has several; or, for a latent treatment, a column.
@@ -104,8 +105,8 @@ def effect(
         estimand: ate (everyone), att (the treated) or atc (the controls).
         dif: auto searches for the treatment's direct effects on items; declared takes the model's.
         step_one: weighted or unweighted; by default weighted if the treatment has direct effects.
-        propensity_model: A formula in place of `confounders` or, for AIPW, a classifier.
-        outcome_model: A formula in place of treatment + confounders or, for AIPW, a regressor.
+        propensity_model: A formula to take as written or, for AIPW, a classifier.
+        outcome_model: A formula to take as written or, for AIPW, a regressor.
         link: logit (the default) or probit.
         scores: A column of propensity scores to use as they are, or one column for each arm.
         stabilize: Multiply the weights by each arm's share.
@@ -146,9 +147,16 @@ def _analysis(given: dict[str, Any], options: Options) -> Analysis:
         confounders=terms,
         regression=regression,
         weighting=weighting,
+        as_written=_as_written(given),
         **{name: given[name] for name in own},
     )
     return Analysis(given["model"], given["data"], question, options)
+
+
+def _as_written(given: dict[str, Any]) -> frozenset[str]:
+    """The models that the user gave, and to which no term is added."""
+    options = {"propensity_model": "propensity", "scores": "propensity", "outcome_model": "outcome"}
+    return frozenset(model for option, model in options.items() if given[option] is not None)
 
 
 def _result(analysis: Analysis, given: dict[str, Any], options: Options) -> Effect:
@@ -210,11 +218,15 @@ def _result(analysis: Analysis, given: dict[str, Any], options: Options) -> Effe
         "truncate": given["truncate"],
         "trim": given["trim"],
     }
+    settings |= found.settings | as_stated(given) | {"shapes_checked": diagnostics.shapes_checked}
+    left_out = dict(fit.left_out)
+    if trimmed := round(sizes["trimmed"].sum()):
+        left_out["a propensity score beyond `trim`"] = trimmed
     return Effect(
-        n=fit.n,
-        left_out=fit.left_out,
+        n=fit.n - trimmed,
+        left_out=left_out,
         warnings=doubts(*notes, *found.notes),
-        settings=settings | found.settings | as_stated(given),
+        settings=settings | about_added_terms(question, settings, adjust.modelled),
         **tables,
         measurement=fit,
         profiles=determined(by_arm, analysis.people, found.choice),
@@ -277,10 +289,8 @@ def _nuisance(
         learners.get("propensity_model"),
         supplied,
         bool(given["stabilize"]),
-        *(
-            None if given[key] is None else number(key, given[key], 0, 0.5)
-            for key in ("truncate", "trim")
-        ),
+        truncate=_share(given, "truncate"),
+        trim=_share(given, "trim"),
     )
     for option in ("link", "stabilize", "truncate", "trim") if weighting.randomised else ():
         refuse(option, given[option], "without confounders, since no one is weighted")
@@ -289,6 +299,10 @@ def _nuisance(
             refuse(option, given[option], "on a regression without `confounders`")
     regression = unique_terms([(Covariate(given["treatment"]),), *terms["outcome_model"]])
     return weighting, regression, learners.get("outcome_model")
+
+
+def _share(given: dict[str, Any], option: str) -> float | None:
+    return None if given[option] is None else number(option, given[option], 0, 0.5)
 
 
 def _source(weighting: Weighting) -> str | None:

@@ -24,12 +24,14 @@ from causalca.causal.mediation_tables import MediationTables
 from causalca.causal.natural_effects import Hidden, MediationEstimator
 from causalca.causal.propensity import Weighting
 from causalca.causal.question import Question
-from causalca.causal.stated import as_stated
+from causalca.causal.stated import about_added_terms, as_stated
 from causalca.classes.fit_result import Fit
+from causalca.classes.fitting import read_model
 from causalca.classes.options import (
     METHODS,
     Options,
     assignment_for,
+    choose,
     column_name,
     flag,
     number,
@@ -40,7 +42,10 @@ from causalca.data.files import Missing
 from causalca.engine.runtime import using
 from causalca.errors import OptionError, listing
 from causalca.model.formula import Formula, parse_terms, settled
-from causalca.model.spec import Covariate
+from causalca.model.responses import scale_of
+from causalca.model.scales import Numeric
+from causalca.model.spec import Covariate, Term, columns_of
+from causalca.model.terms import merged, without
 from causalca.result import doubts
 
 
@@ -52,12 +57,16 @@ def mediate(
     mediator: str | None = None,
     outcome: str | None = None,
     confounders: Formula = None,
-    method: str = "one-step",
+    method: str | None = None,
     assignment: str | None = None,
-    interaction: bool = True,
+    interaction: bool | None = None,
     dif: str = "auto",
     *,
     control: Any = None,
+    mediator_model: Formula = None,
+    outcome_model: Formula = None,
+    mediator_distribution: str | None = None,
+    reference: str = "first",
     step_one: str | None = None,
     draws: int | None = None,
     impute_treatment: bool = False,
@@ -91,11 +100,19 @@ def mediate(
         mediator: The class variable, or the observed column, in the middle.
         outcome: The class variable, or the observed column, at the end. At least one of the two is
             a class variable, and it may be left out if the model has no other.
-        confounders: Baseline causes of any two of treatment, mediator and outcome.
-        method: one-step, two-step, three-step, bch or naive.
+        confounders: Baseline causes of any two of treatment, mediator and outcome. The curves,
+            levels and products that the data call for are added.
+        method: one-step, two-step, three-step, bch or naive. By default two-step, or bch if the
+            outcome is a number, so that neither variable shapes the other's classes.
         assignment: proportional (the default) or modal, for the methods that assign classes.
-        interaction: Whether the mediator's effect may differ between the arms.
+        interaction: Whether the mediator's effect may differ between the arms, as by default.
         dif: auto searches both sets of items for the treatment's direct effects; declared does not.
+        mediator_model: The mediator's formula, taken as written. The treatment is always in it.
+        outcome_model: The outcome's formula, taken as written, in place of `interaction`. The
+            treatment and the mediator are always in it.
+        mediator_distribution: For a mediator that is a number: observed (the default) averages over
+            the values seen in each arm; parametric takes it to be normal or Poisson.
+        reference: The class that `paths` are logits against: first, as in `coefficients`, or last.
         draws: For the Monte Carlo intervals of indirect effects; 5,000 by default.
 
     Example:
@@ -105,9 +122,12 @@ def mediate(
         >>> result.effects["effect"].unique().tolist()
         ['total', 'direct', 'indirect']
     """
-    given = dict(locals()) | {"confounders": settled(confounders)}
+    given = dict(locals())
+    for option in ("confounders", "mediator_model", "outcome_model"):
+        given[option] = settled(given[option])
     options = Options.pick(given)
-    assignment_for(method, assignment)
+    if method is not None:
+        assignment_for(method, assignment)  # refuses a wrong pair before the data are read
     with using(options.threads):
         return result_of(shared_analysis(given, options), given, options)._announced()
 
@@ -115,35 +135,97 @@ def mediate(
 def shared_analysis(given: Mapping[str, Any], options: Options) -> Analysis:
     if options.se in ("bootstrap", "none"):
         refuse("draws", given["draws"], f"with se='{options.se}'")
-    flag("interaction", given["interaction"])
-    terms = parse_terms(given["confounders"], "confounders")
-    treatment = column_name("treatment", given["treatment"])
-    question = Question(
+    choose("reference", given["reference"], ("first", "last"))
+    return Analysis(given["model"], given["data"], _question(given), options)
+
+
+def _question(given: Mapping[str, Any]) -> Question:
+    treatment, mediator = column_name("treatment", given["treatment"]), given["mediator"]
+    if not isinstance(mediator, str):  # if this is not the only one left, `People` says so
+        others = [name for name in read_model(given["model"])[0].names if name != given["outcome"]]
+        mediator = others[0] if others else None
+    confounders = parse_terms(given["confounders"], "confounders")
+    stated = {
+        name: parse_terms(given[f"{name}_model"], f"{name}_model")
+        for name in ("mediator", "outcome")
+        if given[f"{name}_model"] is not None
+    }
+    if given["interaction"] is not None:
+        flag("interaction", given["interaction"])
+        if "outcome" in stated:
+            raise OptionError(
+                "`outcome_model` is taken as written, so `interaction` has no effect. Leave it "
+                "out, and put the product of treatment and mediator in the formula, or not."
+            )
+    if mediator in columns_of([*confounders, *stated.get("mediator", ())]):
+        raise OptionError(
+            f"'{mediator}' has two roles: it is the mediator, and a confounder or a predictor of "
+            "the mediator. Remove it from `confounders` and `mediator_model`."
+        )
+    arm, through = Covariate(treatment), Covariate(str(mediator))
+    before = merged([(arm,), *stated.get("mediator", confounders)])
+    after: list[Term] = [(arm,), *stated.get("outcome", confounders), (through,)]
+    if "outcome" not in stated and (given["interaction"] is None or given["interaction"]):
+        after.append((arm, through))
+    # The mediator's values are weighted by a propensity model with the mediator's own confounders.
+    weighted_by = without(before, [treatment]) if "mediator" in stated else confounders
+    return Question(
         variables={"mediator": given["mediator"], "outcome": given["outcome"]},
         treatment=treatment,
         treated=given["treated"],
         control=given["control"],
         estimand="ate",
-        confounders=terms,
-        regression=[(Covariate(treatment),), *terms],
-        weighting=Weighting(terms),
+        confounders=confounders,
+        regression=before,
+        weighting=Weighting(weighted_by),
         dif=given["dif"],
         step_one=given["step_one"],
         impute_treatment=given["impute_treatment"],
+        mediator=mediator,
+        outcome_regression=merged(after),
+        as_written=frozenset([*stated, *(["propensity"] if "mediator" in stated else [])]),
     )
-    return Analysis(given["model"], given["data"], question, options)
 
 
 def _estimator(analysis: Analysis, given: Mapping[str, Any]) -> MediationEstimator:
-    (mediator, outcome), method = analysis.people.variables, given["method"]
-    assignment = assignment_for(method, given["assignment"])
-    terms = tuple(analysis.question.regression)
-    arms, interaction = analysis.people.arms, bool(given["interaction"])
-    return MediationEstimator(mediator, outcome, arms, method, assignment, terms, interaction)
+    people, question = analysis.people, analysis.question
+    mediator, outcome = people.variables
+    numeric = [
+        name
+        for name in people.variables
+        if name not in people.names
+        and isinstance(scale_of(people.spec, analysis.first.columns[name]), Numeric)
+    ]
+    method = given["method"]
+    if method is None:
+        method = "bch" if outcome in numeric else "two-step"
+    return MediationEstimator(
+        mediator,
+        outcome,
+        people.arms,
+        method,
+        assignment_for(method, given["assignment"]),
+        tuple(question.regression),
+        tuple(question.outcome_regression),
+        _distribution(given, mediator in numeric),
+    )
+
+
+def _distribution(given: Mapping[str, Any], numeric: bool) -> str | None:
+    """How a numeric mediator is summed over. se="hessian" says that the likelihood is right."""
+    stated, likelihood = given["mediator_distribution"], given["se"] == "hessian"
+    if not numeric:
+        refuse("mediator_distribution", stated, "unless the mediator is a count or continuous")
+        return None
+    if stated is None:
+        return "parametric" if likelihood else "observed"
+    if stated == "observed" and likelihood:
+        raise OptionError("Observed values have no likelihood for se='hessian'. Use se='full'.")
+    return choose("mediator_distribution", stated, ("observed", "parametric"))
 
 
 def _tables(analysis: Analysis, found: Outcome, given: Mapping[str, Any]) -> MediationTables:
-    step, interaction = found.solution.structure, bool(given["interaction"])
+    step, interaction = found.solution.structure, analysis.question.interaction
     covariates = found.solution.plan.spec.without_items().covariates
     named = {**step.model.categories, **analysis.people.labels}
     mediator, outcome = (named.get(name, ("mean",)) for name in analysis.people.variables)
@@ -163,6 +245,7 @@ def _tables(analysis: Analysis, found: Outcome, given: Mapping[str, Any]) -> Med
         and set(covariates) <= {analysis.people.arms.name, analysis.people.variables[0]},
         draws=whole("draws", 5000 if given["draws"] is None else given["draws"], 100, 200_000),
         seed=given["seed"],
+        reference=given["reference"],
     )
 
 
@@ -189,14 +272,16 @@ def result_of(analysis: Analysis, given: Mapping[str, Any], options: Options) ->
     settings: dict[str, Any] = {"mediator": estimator.mediator, "outcome": estimator.outcome}
     settings |= {"latent": analysis.people.names, "outcome_family": family}
     settings |= {"mediator_family": tables.formula.sides[0][0].family}
-    settings |= {"interaction": estimator.interaction}
+    settings |= {"interaction": analysis.question.interaction, "reference": given["reference"]}
+    settings |= {"mediator_distribution": estimator.distribution}
+    settings |= found.settings | as_stated(given)
     frames = [frame.copy(deep=False) for frame in analysis.people.frames]
     again = {**given, "data": frames if len(frames) > 1 else frames[0], "imputation": None}
     return Mediation(
         n=fit.n,
         left_out=fit.left_out,
         warnings=doubts(*notes),
-        settings=settings | found.settings | as_stated(given),
+        settings=settings | about_added_terms(analysis.question, settings, modelled=True),
         measurement=fit,
         dif=dif_table(analysis.people.spec, found.choice),
         rivals=rivals_table(found, tables.differences),

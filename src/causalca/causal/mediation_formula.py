@@ -3,6 +3,8 @@
     sum_m E(outcome k | treatment z, mediator m, C) P(mediator = m | treatment z', C).
 
 The mediator's values m are its classes or categories or, if it is a number, a fine grid.
+Where a number keeps its observed distribution, `natural_effects` computes u, and this module only
+the paths and the second-order term.
 """
 
 from collections.abc import Callable, Sequence
@@ -24,6 +26,7 @@ from causalca.model.table import Equation
 
 _REPRESENTATIVES = 200  # covariate patterns, which are plenty for a second-order term
 _MOST_NODES = 1000
+_QUANTILES = 20  # that stand for an observed distribution
 
 Table = tuple[Floats, Floats]  # values (mediator states, cells, units); slopes add parameters at 2
 
@@ -35,15 +38,23 @@ class Formula:
     sides: Sequence[tuple[Equation, Family]]  # the mediator's and the outcome's
     strata: Floats  # the shares of a hidden confounder's values; [1] without one
     nodes: Column | None  # the values of an observed mediator
+    grid: Floats | None  # where a normal or Poisson mediator's density is taken, for each node
+    quartiles: Floats | None  # of a numeric mediator
     columns: Columns  # the covariates of each unit
     shares: Floats  # of the people, in each unit
     unit: Ints  # of each record
 
     @classmethod
     def of(
-        cls, bound: Bound, theta: Floats, counts: Floats, arms: Arms, names: Sequence[str]
+        cls,
+        bound: Bound,
+        theta: Floats,
+        counts: Floats,
+        arms: Arms,
+        names: Sequence[str],
+        observed: bool = False,
     ) -> Formula:
-        """`names` are the mediator's and the outcome's."""
+        """`names` are the mediator's and the outcome's. An `observed` number has no grid."""
         model, beta = bound.model, theta[: bound.model.structural]
         equations = *model.memberships.values(), *model.distals
         blocks = *(f.block for f in bound.memberships), *(f.blocks[0] for f in bound.distals)
@@ -56,9 +67,23 @@ class Formula:
         columns[arms.name] = replace(bound.columns[arms.name], codes=np.zeros_like(example))
         hidden = [found[name][1] for name in sides[0][0].parents]
         strata = hidden[0].means(padded, np.arange(1))[0].ravel() if hidden else np.ones(1)
-        nodes = None if names[0] in model.classes else _nodes(bound, names[0], sides[0][1], padded)
+        nodes = grid = quartiles = None
+        if levels := model.categories.get(names[0]):
+            nodes = Column(names[0], np.arange(len(levels)), np.fromiter(levels, object))
+        elif names[0] not in model.classes:
+            column = bound.columns[names[0]]
+            quartiles = _quantiles(bound, column, counts, 2)
+            if observed:
+                values = _quantiles(bound, column, counts, _QUANTILES)
+            else:
+                values = grid = _grid(bound, names[0], sides[0][1], padded)
+                if any(c.name == names[0] and c.function in ("C", "log") for c in model.codings):
+                    # Those functions are defined only at values that were seen.
+                    middles = (column.values[1:] + column.values[:-1]) / 2
+                    values = column.values[np.searchsorted(middles, grid)]
+            nodes = Column(names[0], np.arange(len(values)), values)
         shares = np.bincount(unit, counts) / counts.sum()
-        return cls(beta, arms, sides, strata, nodes, columns, shares, unit)
+        return cls(beta, arms, sides, strata, nodes, grid, quartiles, columns, shares, unit)
 
     @property
     def numeric_mediator(self) -> bool:
@@ -85,11 +110,16 @@ class Formula:
 
         for arm in range(len(self.arms.levels)):
             block = self._block(0, arm, units, None)
-            if self.nodes and self.numeric_mediator:
-                grid = self.nodes.values
+            if (grid := self.grid) is not None:
                 log, score = replace(block, outcomes=grid[:, None]).table(theta, np.arange(n), True)
                 values = np.exp(log) * (grid[1] - grid[0])
                 local = values[:, :, None] * score
+            elif self.nodes and self.numeric_mediator:
+                # Equally likely quantiles, tilted as the mean moves.
+                centred = self.nodes.values - self.nodes.values.mean()
+                values = np.full((1, len(centred), n), 1 / len(centred))
+                tilt = centred / (centred @ centred)
+                local = tilt[:, None, None] * block.means(theta, np.arange(n))[1]
             else:
                 values, local = block.means(theta, np.arange(n))
             values = (values * self.strata[:, None, None]).reshape(-1, n)
@@ -153,21 +183,36 @@ class Formula:
     def paths(self, side: int, arm: int) -> Floats:
         """The map from beta to one side's linear predictors: (mediator states, cells, parameters).
 
-        Logits are against the last class or category. A numeric mediator's states are 1 and 0.
+        They are averaged over the people. A numeric mediator's states are 0 and 1, on the line
+        through its quartiles.
         """
         nodes = self.nodes if side else None
-        if nodes and self.numeric_mediator:
-            nodes = Column(nodes.name, np.array([1, 0]), np.array([0.0, 1.0]))
-        block = self._block(side, arm, np.arange(1), nodes)
-        maps = np.vstack([block.predictor(row, len(self.beta)) for row in range(len(block.design))])
-        return maps[:, :-1] - maps[:, -1:] if self.sides[side][0].family == "categorical" else maps
+        if nodes and self.quartiles is not None:
+            nodes = Column(nodes.name, np.arange(2), self.quartiles)
+        block = self._block(side, arm, np.arange(len(self.shares)), nodes)
+        design = self.shares @ block.design.reshape(-1, len(self.shares), block.design.shape[1])
+        if nodes and self.quartiles is not None:
+            slope = (design[1] - design[0]) / np.ptp(self.quartiles)
+            design = design[0] + np.outer(np.arange(2) - self.quartiles[0], slope)
+        block = replace(block, design=design)
+        return np.vstack([block.predictor(row, len(self.beta)) for row in range(len(design))])
 
 
-def _nodes(bound: Bound, name: str, block: Family, theta: Floats) -> Column:
-    """An observed mediator's categories, or a grid that covers its distribution for everyone."""
+def _quantiles(bound: Bound, column: Column, counts: Floats, number: int) -> Floats:
+    """The values in the middle of `number` equal shares of the people; never all the same."""
+    below = np.bincount(column.codes[bound.example], counts, len(column.values)).cumsum()
+    codes = np.searchsorted(below, (np.arange(number) + 0.5) / number * below[-1])
+    if codes[0] == codes[-1]:
+        codes[0] = max(codes[0] - 1, 0)
+        codes[-1] = codes[0] + 1
+    return column.values[codes]
+
+
+def _grid(bound: Bound, name: str, block: Family, theta: Floats) -> Floats:
+    """Values that cover a normal or Poisson mediator's distribution for everyone."""
     response, column = bound.model.responses[name], bound.columns[name]
-    if not isinstance(scale := response.scale, Numeric):
-        return Column(name, np.arange(len(response.levels)), np.fromiter(response.levels, object))
+    scale = response.scale
+    assert isinstance(scale, Numeric)
     fitted = block.means(theta, np.arange(len(block.design)))[0]
     # The other arm's means may lie beyond those of the people as they were treated.
     low, high = fitted.min() - np.ptp(fitted), fitted.max() + np.ptp(fitted)
@@ -178,4 +223,4 @@ def _nodes(bound: Bound, name: str, block: Family, theta: Floats) -> Column:
             f"The mediator '{name}' spans more than {_MOST_NODES:,} counts or steps of its "
             "residual SD. Transform it, and declare it continuous."
         )
-    return Column(name, np.arange(len(grid)), grid.astype(float))
+    return grid.astype(float)

@@ -39,11 +39,12 @@ class Mediation(Result):
 
     @cached_property
     def paths(self) -> pd.DataFrame:
-        """The a-, b- and c-paths, as logits against each variable's last class.
+        """The a-, b- and c-paths, as logits against each variable's `reference` class.
 
-        With an interaction, b is that of the controls and c that of the last mediator class. With
-        no interaction and no covariate, the rows "Equation 3" give the rare-outcome approximation
-        to the indirect effect, as an odds ratio.
+        With an interaction, b is that of the controls and c that of the mediator's reference class.
+        A path that differs with a confounder is averaged over the people. With no interaction and
+        no covariate, the rows "Equation 3" give the rare-outcome approximation to the indirect
+        effect, as an odds ratio against the last classes.
         """
         return self._tables.paths()
 

@@ -46,6 +46,7 @@ class MediationTables:
     simple: bool  # no interaction and no covariate, as Equation 3 assumes
     draws: int
     seed: int
+    reference: str = "first"  # the class that paths are against, or "last"
 
     @property
     def arms(self) -> Arms:
@@ -135,27 +136,51 @@ class MediationTables:
         names = pd.DataFrame(self._cells(), columns=_NAMES)
         return names.assign(effect="proportion mediated", contrast="difference", **columns)
 
+    def _path_maps(self, t: int, c: int, reference: int) -> tuple[Floats, ...]:
+        """From beta to the mediator's intercepts and the paths a, b, c and the interaction.
+
+        Each runs over the mediator's classes, the outcome's or both, and then the parameters.
+        """
+        sides = []
+        for side, family in enumerate(self._families):
+            maps = np.array([self.formula.paths(side, arm) for arm in (c, t)])
+            sides.append(maps - maps[:, :, [reference]] if family == "categorical" else maps)
+        (base, treated), (after, after_treated) = sides[0][:, 0], sides[1]
+        shift = after_treated - after
+        if self.formula.numeric_mediator:  # its states are 0 and 1, and its one path is the first
+            return base, treated - base, after[1:] - after[0], shift[0], shift[1:] - shift[0]
+        direct = shift[reference]
+        return base, treated - base, after - after[reference], direct, shift - direct
+
+    def _compared(self, side: int, reference: int) -> list[tuple[int, Any]]:
+        """The places and names of the classes that are compared with the reference."""
+        cells = list(enumerate((self.mediator, self.outcome)[side]))
+        if self._families[side] == "categorical":
+            del cells[reference]
+        return cells
+
     def paths(self) -> pd.DataFrame:
-        """Logits against each variable's last class, and Equation 3 as an odds ratio."""
+        """Logits against the reference classes, and Equation 3 as an odds ratio."""
         beta = self.estimates.take(np.arange(self._size, len(self.estimates.values)))
         rows, maps, triples = [], [], []
-        mediators = list(enumerate(self.mediator[:-1] or self.mediator))
-        outcomes = list(enumerate(self.outcome[:-1] or self.outcome))
+        reference = 0 if self.reference == "first" else -1
+        mediators, outcomes = self._compared(0, reference), self._compared(1, reference)
         for t, c in self.arms.pairs:
             pair = self.arms.levels[t], self.arms.levels[c]
-            base, after = self.formula.paths(0, c)[0], self.formula.paths(1, c)
-            a, shift = self.formula.paths(0, t)[0] - base, self.formula.paths(1, t) - after
-            b = after - after[-1]
+            _, a, b, direct, interaction = self._path_maps(t, c, reference)
+            both = list(product(mediators, outcomes))
             found = [("a", m, None, a[i]) for i, m in mediators]
-            found += [("b", m, k, b[i, j]) for i, m in mediators for j, k in outcomes]
-            found += [("c", None, k, shift[-1, j]) for j, k in outcomes]
-            for (i, m), (j, k) in product(mediators, outcomes):
-                if self.interaction:
-                    found.append(("interaction", m, k, shift[i, j] - shift[-1, j]))
-                elif self.simple and set(self._families) == {"categorical"}:
-                    triples.append(((*pair, "Equation 3", m, k), [base[i], a[i], b[i, j]]))
+            found += [("b", m, k, b[i, j]) for (i, m), (j, k) in both]
+            found += [("c", None, k, direct[j]) for j, k in outcomes]
+            if self.interaction:
+                found += [("interaction", m, k, interaction[i, j]) for (i, m), (j, k) in both]
             rows += [(*pair, *path[:3]) for path in found]
             maps += [path[3] for path in found]
+            if self.simple and set(self._families) == {"categorical"}:
+                # The paper defines it against the last classes.
+                base, a, b, *_ = self._path_maps(t, c, -1)
+                for (i, m), (j, k) in product(self._compared(0, -1), self._compared(1, -1)):
+                    triples.append(((*pair, "Equation 3", m, k), [base[i], a[i], b[i, j]]))
         held = self._held(np.array(maps))
         columns = {"boundary": held} | beta.linear(np.array(maps)).holding(held).columns(null=0)
         if triples:

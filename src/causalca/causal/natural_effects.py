@@ -13,11 +13,12 @@ from causalca.causal.propensity import Scores
 from causalca.classes import doubts
 from causalca.classes.description import Description
 from causalca.classes.measurement import Fitter
+from causalca.classes.prediction import Prediction, standardise
 from causalca.classes.step import Step
 from causalca.classes.structural import Plan, Solution
 from causalca.data.sample import Sample
 from causalca.engine.runtime import Once
-from causalca.inference.sandwich import Jacobians, Quantity, Stage, Weights
+from causalca.inference.sandwich import Jacobians, Quantity, Stage, Weights, added, chained
 from causalca.model.spec import ClassVariable, Covariate, Spec, Term
 from causalca.model.table import INTERCEPT, Parameter
 
@@ -40,8 +41,9 @@ class MediationEstimator:
     arms: Arms
     method: str
     assignment: str | None
-    regression: tuple[Term, ...]
-    interaction: bool
+    mediator_terms: tuple[Term, ...]
+    outcome_terms: tuple[Term, ...]
+    distribution: str | None  # of a numeric mediator: observed or parametric
     hidden: Hidden | None = None
 
     @property
@@ -53,12 +55,12 @@ class MediationEstimator:
 
     def plan(self, spec: Spec, adjustments: Mapping[str, Adjustment]) -> Plan:
         names, parts = (self.mediator, self.outcome), list(adjustments.values())
-        terms: Sequence[Term] = self.regression
-        for part in parts:
-            terms = with_given(terms, part)
-        through: list[Term] = [(Covariate(self.mediator),)]
-        through += [(Covariate(self.arms.name), *through[0])] * self.interaction
-        whole = spec.predicting(self.mediator, terms).predicting(self.outcome, [*terms, *through])
+        whole = spec
+        terms: Sequence[Term]
+        for name, terms in zip(names, (self.mediator_terms, self.outcome_terms), strict=True):
+            for part in parts:
+                terms = with_given(terms, part)
+            whole = whole.predicting(name, terms)
         fixed = []
         if hidden := self.hidden:
             # The confounder is one more class variable, with no items and known coefficients.
@@ -84,6 +86,8 @@ class MediationEstimator:
         """The main quantity is u, followed by the structural parameters."""
         step, sample = solution.structure, scores.sample
         doubts.check_unique(step)
+        if self.distribution == "observed":
+            return self._over_observed_values(step, scores)
         formula = self.formula(step)
         each, size = formula.evaluate(), len(formula.beta)
         u = formula.shares @ each
@@ -102,10 +106,41 @@ class MediationEstimator:
 
         return Quantity(np.append(u, formula.beta), jacobians, lambda: (step.stage,))
 
+    def _over_observed_values(self, step: Step, scores: Scores) -> Quantity:
+        """u without a model of the mediator's distribution (Albert, 2012):
+
+            u(z, t) = sum_i w_i P(outcome | z, M_i, C_i) / sum_i w_i,
+
+        over the people of arm t, whose inverse propensity weights w make them stand for everyone.
+        """
+        sample, arms = scores.sample, range(len(self.arms.levels))
+        bounds = [step.bound.at(self.arms.name, z) for z in arms]
+        predictions = [Prediction(step, bound.memberships, self.outcome) for bound in bounds]
+        weights = scores.weights(None)
+        by_arm = [
+            standardise(predictions, weights.among(scores.arm == t, sample.frequencies), sample)
+            for t in arms
+        ]
+        beta = step.theta[: step.model.structural]
+        size = len(arms) * len(by_arm[0].values)
+        places = np.arange(size).reshape(len(arms), len(arms), -1)  # z, t, class
+        placing = [np.eye(size + len(beta))[:, places[:, t].ravel()] for t in arms]
+        values = np.append(np.zeros(size), beta)
+        for t in arms:
+            values += placing[t] @ by_arm[t].values
+
+        @Once
+        def jacobians() -> Jacobians:
+            own = np.zeros((len(values), len(step.theta)))
+            own[size:, : len(beta)] = np.eye(len(beta))
+            parts = (chained(placing[t], by_arm[t].jacobians()) for t in arms)
+            return added({step.stage: own}, *parts)
+
+        return Quantity(values, jacobians, lambda: tuple(jacobians()))
+
     def formula(self, step: Step) -> Formula:
-        return Formula.of(
-            step.bound, step.theta, step.counts, self.arms, (self.mediator, self.outcome)
-        )
+        names, observed = (self.mediator, self.outcome), self.distribution == "observed"
+        return Formula.of(step.bound, step.theta, step.counts, self.arms, names, observed)
 
     def details(self, solution: Solution, scores: Scores) -> dict[str, Quantity]:
         return {}

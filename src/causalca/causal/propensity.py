@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+lazy from scipy.optimize import linear_sum_assignment
 
-from causalca.arrays import Floats, Ints, Mask
+from causalca.arrays import Floats, Ints, Mask, group_sums
 from causalca.causal.arms import Arms
-from causalca.causal.balance import Exposure
+from causalca.causal.balance import NO_CHANCE, Exposure
 from causalca.causal.learners import Learner
 from causalca.data.sample import Sample
 from causalca.engine.newton import Maximum, maximise
@@ -19,7 +20,8 @@ from causalca.model.encoding import Encoder
 from causalca.model.spec import Term, written
 
 LINKS = {"logit": Logit, "probit": Probit}
-_NO_CHANCE = 1e-6
+_THIN = 0.01  # the share of people whom the cells of added terms may leave with no counterpart
+_DECISIVE = 10.0  # a log-likelihood ratio that chance passes in under e^-10 of samples
 
 
 @dataclass(frozen=True)
@@ -33,6 +35,7 @@ class Weighting:
     stabilize: bool = False
     truncate: float | None = None
     trim: float | None = None
+    added: Sequence[Term] = ()  # those of `terms` that the data called for
 
     @property
     def randomised(self) -> bool:
@@ -118,7 +121,7 @@ class PropensityModel:
         weighting, arm = self.weighting, sample.columns[self.arms.name].recode(self.arms.levels)
         maximum = None
         if weighting.supplied:
-            scores = Scores(self._supplied(sample), arm, sample, weighting)
+            scores = Scores(self._supplied(sample, arm), arm, sample, weighting)
         elif weighting.learner:
             x = self.predictors.natural(sample.columns, np.arange(len(sample)))
             scores = Scores(weighting.learner.classify(x, arm, sample), arm, sample, weighting)
@@ -127,7 +130,7 @@ class PropensityModel:
         self._check_overlap(scores, maximum)
         return scores
 
-    def _supplied(self, sample: Sample) -> Floats:
+    def _supplied(self, sample: Sample, arm: Ints) -> Floats:
         names, arms = self.weighting.supplied, self.arms
         values = np.column_stack([sample.columns[name].numbers() for name in names])
         if len(names) == 1 and len(arms.levels) == 2:
@@ -140,6 +143,20 @@ class PropensityModel:
             raise DataError(
                 f"The scores in {listing(names)} must all be present, lie strictly between 0 and "
                 "1, and sum to 1 over the arms. Correct or remove the other rows."
+            )
+        people = sample.frequencies * sample.weights
+        people *= people.sum() / (people @ sample.weights)  # to the effective sample size
+        logliks = group_sums(arm, np.log(values) * people[:, None], len(arms.levels))
+        best = linear_sum_assignment(logliks, maximize=True)
+        if logliks[best].sum() - np.trace(logliks) > _DECISIVE:
+            if len(names) == 1:
+                treated = arms.levels[arms.pairs[0][0]]
+                remedy = f"Give the chance of '{arms.name}' = {treated}, which is 1 less these."
+            else:
+                remedy = f"Give them in the order {listing(names[j] for j in best[1])}."
+            raise DataError(
+                f"The scores in {listing(names)} fit the arms far better when they are swapped, so "
+                f"they seem to be those of another arm. {remedy}"
             )
         return values
 
@@ -177,39 +194,54 @@ class PropensityModel:
             scores.arm, sample.frequencies * sample.weights * scores.kept, len(arms.levels)
         )
         present = sample.frequencies * scores.population(arms.target).values > 0
-        stranded = present & (scores.values.min(1) < _NO_CHANCE)
+        stranded = present & (scores.values.min(1) < NO_CHANCE)
         separated = maximum is None or maximum.boundary.size > 0
         if stranded.any() and separated and self.weighting.terms:
-            lacking = arms.levels[scores.values[stranded].min(0).argmin()]
-            extreme = sample.weights.max() > 100 * np.median(sample.weights)
-            raise EstimationError(
-                f"The arms do not overlap on {listing(self._culprits(scores, maximum))}: "
-                f"{sample.frequencies[stranded].sum():,.0f} people have no counterpart with "
-                f"'{arms.name}' = {lacking}. Merge its categories, leave those people out (in "
-                "`effect`, with trim=0.01), or remove it if it is not a confounder."
-                + (" Check the weights too." if extreme else "")
-            )
+            culprits = self._culprits(scores, maximum)
+            added = any(term in self.weighting.added for term in culprits)
+            count = sample.frequencies[stranded].sum()
+            # A thin cell of a term that the user did not ask for must not stop the analysis.
+            if not added or count > _THIN * sample.frequencies[present].sum():
+                raise EstimationError(self._no_overlap(scores, stranded, culprits, added))
         if (sizes == 0).any():
             raise EstimationError(
                 f"No one with a weight is left with '{arms.name}' = {arms.levels[sizes.argmin()]}. "
                 "Check the weights, `trim`, and the overlap of the confounders."
             )
 
-    def _culprits(self, scores: Scores, maximum: Maximum | None) -> list[str]:
+    def _no_overlap(self, scores: Scores, stranded: Mask, culprits: list[Term], added: bool) -> str:
+        sample, arms = scores.sample, self.arms
+        lacking = arms.levels[scores.values[stranded].min(0).argmin()]
+        message = (
+            f"The arms do not overlap on {listing(written(culprits))}: "
+            f"{sample.frequencies[stranded].sum():,.0f} people have no counterpart with "
+            f"'{arms.name}' = {lacking}. Merge its categories, leave those people out (in "
+            "`effect`, with trim=0.01), or remove it if it is not a confounder."
+        )
+        if added:
+            message += (
+                " The data called for that term; terms='declared' leaves it out, and extrapolates."
+            )
+        if sample.weights.max() > 100 * np.median(sample.weights):
+            message += " Check the weights too."
+        return message
+
+    def _culprits(self, scores: Scores, maximum: Maximum | None) -> list[Term]:
         """The terms that carry the logits to infinity or, for a learner, that its scores follow."""
         x = self.predictors.natural(scores.sample.columns, np.arange(len(scores.arm)))
         if maximum is None:
             blame = np.abs((scores.values - scores.values.mean(0)).T @ x).max(0) / x.std(0)
         else:
             along = maximum.boundary @ (maximum.boundary.T @ maximum.theta)
-            slopes = (
-                along.reshape(len(self.arms.levels) - 1, -1)[:, 1:] @ self.predictors.rotation.T
-            )
-            blame = np.abs(slopes).max(0) * x.std(0)
+            slopes = along.reshape(len(self.arms.levels) - 1, -1)[:, 1:]
+            # A rare category has a small SD, yet separates as much as a common one.
+            indicator = ((x == x.min(0)) | (x == x.max(0))).all(0)
+            spread = np.where(indicator, np.ptp(x, 0) / 2, x.std(0))
+            blame = np.abs(slopes @ self.predictors.rotation.T).max(0) * spread
         guilty = {
             name
-            for name, b in zip(self.predictors.names, blame, strict=True)
-            if b >= 0.3 * blame.max()
+            for name, size in zip(self.predictors.names, blame, strict=True)
+            if size >= 0.3 * blame.max()
         }
         terms = self.predictors.names_by_term.items()
-        return written(term for term, names in terms if guilty & set(names))
+        return [term for term, names in terms if guilty & set(names)]

@@ -160,7 +160,13 @@ def mediate(
     question: Question,
     mediator: Annotated[str | None, Parameter(group=QUESTION)] = None,
     latent: Annotated[Literal["mediator", "outcome"] | None, Parameter(group=QUESTION)] = None,
-    interaction: Annotated[bool, Parameter(group=QUESTION, negative="--no-interaction")] = True,
+    interaction: Annotated[
+        bool | None, Parameter(group=QUESTION, negative="--no-interaction")
+    ] = None,
+    mediator_model: Annotated[str | None, Parameter(group=QUESTION)] = None,
+    outcome_model: Annotated[str | None, Parameter(group=QUESTION)] = None,
+    mediator_distribution: Annotated[str | None, Parameter(group=QUESTION)] = None,
+    reference: Annotated[str | None, Parameter(group=QUESTION)] = None,
     approaches: Annotated[str | None, Parameter(group=QUESTION)] = None,
     draws: Annotated[int | None, Parameter(group=QUESTION)] = None,
     model: Model = Model(),
@@ -179,6 +185,11 @@ def mediate(
         mediator: The class variable or the column in the middle. With --items, as for --outcome.
         latent: With --items once, the one that they measure. The other is then a column.
         interaction: Let the mediator's effect differ between the arms, as is the default.
+        mediator_model: Columns or a formula for the mediator, taken as written.
+        outcome_model: Columns or a formula for the outcome, taken as written.
+        mediator_distribution: For a mediator that is a number: observed (the default) averages over
+            the values seen in each arm; parametric takes it to be normal or Poisson.
+        reference: The class that paths are logits against: first (the default) or last.
         approaches: Compare approaches side by side: all, or a list of one-step, two-step, naive
             modal, ML modal, ML proportional, BCH modal and BCH proportional.
         draws: For the Monte Carlo intervals of indirect effects; 5,000 by default.
@@ -188,7 +199,15 @@ def mediate(
     if model.model is None:
         roles = {role: name or role for role, name in roles.items()}
     names = [name for role, name in roles.items() if name and latent in (None, role)]
-    arguments = question.arguments() | given(roles | {"interaction": interaction, "draws": draws})
+    own = {
+        "interaction": interaction,
+        "mediator_model": parsing.formula("--mediator-model", mediator_model),
+        "outcome_model": parsing.formula("--outcome-model", outcome_model),
+        "mediator_distribution": mediator_distribution,
+        "reference": reference,
+        "draws": draws,
+    }
+    arguments = question.arguments() | given(roles | own)
     hidden, inputs = sensitivity.arguments(), data + model.files
     if approaches is None:
         output.check(lca.Mediation, ("paths", "decompositions", *_CAUSAL), inputs)

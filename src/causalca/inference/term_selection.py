@@ -21,7 +21,8 @@ from causalca.data.sample import Sample
 from causalca.errors import DataError, ModelError
 from causalca.inference.working_models import Fitted, Response, regress
 from causalca.model.encoding import Encoder
-from causalca.model.spec import Covariate, Term, columns_of, is_linear, spans, unique_terms
+from causalca.model.spec import Covariate, Term, columns_of
+from causalca.model.terms import is_linear, spans, supersedes, with_term
 
 LEVEL = 0.01  # the chance of adding a needless term of each kind, by Bonferroni's bound
 _SPLINE_DEGREES = (3, 5, 8)
@@ -64,38 +65,6 @@ def select_terms(
     """
     search = _Search(response, sample, terms, nominal, scores, set(focal), set(apart))
     return search.run(list(terms))
-
-
-def new_terms(before: Sequence[Term], after: Sequence[Term]) -> list[Term]:
-    """Those of `after` that `before` lacks."""
-    known = set(map(frozenset, before))
-    return [term for term in after if frozenset(term) not in known]
-
-
-def with_term(terms: Sequence[Term], new: Term) -> list[Term]:
-    """`terms` with one more, in the place of any that it supersedes."""
-    old = [term for term in terms if _supersedes(new, term)]
-    if not old:
-        return [*terms, new]
-    # A curve that is refined is refined in its products too, so that they keep their margins.
-    finer = {term[0]: new[0] for term in old if len(term) == 1 and term[0].argument}
-    return unique_terms(
-        new if term in old else tuple(finer.get(covariate, covariate) for covariate in term)
-        for term in terms
-    )
-
-
-def _supersedes(new: Term, old: Term) -> bool:
-    """Whether `new` contains `old`, or is a finer curve of the same variables."""
-    if spans(new, old):
-        return True
-    if set(columns_of([new])) != set(columns_of([old])):
-        return False
-    forms = {covariate.name: covariate for covariate in new}
-    return all(
-        spans((forms[c.name],), (c,)) or 0 < (c.argument or 0) < (forms[c.name].argument or 0)
-        for c in old
-    )
 
 
 class _Model(NamedTuple):
@@ -212,7 +181,7 @@ class _Search:
         room = self.n / _PEOPLE_PER_PARAMETER / max(self.response.predictors, 1)
         room = min(room, _MOST_COLUMNS) - len(model.x)
         for term in (*self._shapes(model.terms), *self._products(model.terms)):
-            if any(_supersedes(old, term) for old in model.terms):
+            if any(supersedes(old, term) for old in model.terms):
                 continue
             with suppress(ModelError, DataError):  # the column has too few values for this shape
                 if prod(len(self._block(covariate)) for covariate in term) <= room:

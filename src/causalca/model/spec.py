@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+lazy from causalca.model.terms import merged
+
 
 @dataclass(frozen=True)
 class Covariate:
@@ -170,7 +172,12 @@ class Spec:
         )
 
     def predicting(self, response: str, terms: Iterable[Term]) -> Spec:
-        return self.adding(Regression(response, term) for term in terms)
+        """With these terms too, but for any that a curve or a set of levels already contains."""
+        spec = self.adding(Regression(response, term) for term in terms)
+        if (kept := merged(spec.terms(response))) == spec.terms(response):
+            return spec
+        others = tuple(line for line in spec.regressions if line.response != response)
+        return replace(spec, regressions=others + tuple(Regression(response, t) for t in kept))
 
     def measurement(self, *names: str) -> Spec:
         """Some class variables with their items, their DIF and their dependences."""
@@ -239,26 +246,6 @@ def columns_of(terms: Iterable[Term]) -> list[str]:
 def factors_of(terms: Iterable[Term]) -> list[str]:
     """The columns that stand inside C()."""
     return [covariate.name for term in terms for covariate in term if covariate.function == "C"]
-
-
-def is_linear(covariate: Covariate) -> bool:
-    return covariate.function in (None, "center", "scale")
-
-
-def spans(term: Term, other: Term) -> bool:
-    """Whether a model with `term` can say all that one with `other` can, margins aside."""
-    if set(other) == set(term):
-        return True
-    forms = {covariate.name: covariate for covariate in term}
-    if len(term) != len(other) or forms.keys() != {covariate.name for covariate in other}:
-        return False
-
-    def contains(form: Covariate, covariate: Covariate) -> bool:
-        if form == covariate or form.function == "C":
-            return True
-        return is_linear(covariate) and (is_linear(form) or form.argument is not None)
-
-    return all(contains(forms[covariate.name], covariate) for covariate in other)
 
 
 def written(terms: Iterable[Term]) -> list[str]:

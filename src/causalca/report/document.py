@@ -60,7 +60,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Picture:
-    figure: Figure
+    figure: "Figure"  # noqa: UP037  (a dataclass would evaluate it, and import matplotlib)
     title: str
     name: str = ""
 

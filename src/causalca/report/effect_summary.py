@@ -110,7 +110,11 @@ def _balance(result: Effect, treated: Any, control: Any) -> Parts:
     )
     if len(poor := table["confounder"][after > POOR_BALANCE].unique()):
         return paragraph(f"POOR BALANCE in {joined(poor)} may bias this estimate. The {largest}")
-    return paragraph(f"The confounders are balanced: the {largest}")
+    shapes = "Their squares, levels and products differ by no more than that limit or chance."
+    return paragraph(
+        f"The confounders are balanced: the {largest}",
+        shapes if result.settings.get("shapes_checked") else "",
+    )
 
 
 def _test(result: Effect) -> str:

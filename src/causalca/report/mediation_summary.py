@@ -29,7 +29,8 @@ from causalca.report.wording import (
 
 _EQUATION_3 = "Equation 3"
 _APPROXIMATION = (
-    "Equation 3 is the rare-outcome approximation to the indirect effect, as an odds ratio."
+    "Equation 3 is the rare-outcome approximation to the indirect effect, as an odds ratio against "
+    "the last classes."
 )
 
 
@@ -70,7 +71,13 @@ def _structure(settings: Settings) -> str:
     named = ", ".join(settings["confounders"])
     adjusted = f"{named}, by regression. {sections.step_one(settings)}" if named else "none."
     differs = "may differ between" if settings["interaction"] else "is taken to be the same in"
-    return f"Confounders: {adjusted} The mediator's effect {differs} the arms."
+    said = f"Confounders: {adjusted} The mediator's effect {differs} the arms."
+    if settings.get("mediator_distribution") == "observed":
+        said += " Effects are averaged over the mediator's observed values in each arm."
+    elif settings.get("mediator_distribution") == "parametric":
+        shape = "Poisson" if settings["mediator_family"] == "count" else "normal"
+        said += f" The mediator is taken to be {shape}."
+    return said
 
 
 def _draws(settings: Settings) -> str:
@@ -197,21 +204,24 @@ def _side_by_side(settings: Settings, pair: tuple[Any, Any], table: pd.DataFrame
 
 
 def _paths_side_by_side(result: Approaches) -> Iterator[Parts]:
-    settings, approximate = result.settings, (result.paths["path"] == _EQUATION_3).any()
-    last = [_EQUATION_3, level_name(settings["level"])] if approximate else ["c (SE)"]
-    header = ["Approach", "a (SE)", "b (SE)", *last]
+    settings = result.settings
     mediator, outcome = Variable.of(settings, "mediator"), Variable.of(settings)
     for pair, table in pairs(result.paths):
         path = {
             (p.approach, p.path, p.mediator_class, p.outcome_class): p for p in table.itertuples()
         }
-        for (m, k), own in parts(where(table, path="b"), ["mediator_class", "outcome_class"]):
-            rows = []
-            for name in own["approach"]:
-                a, b, c = path[name, "a", m, None], path[name, "b", m, k], path[name, "c", None, k]
-                odds = path.get((name, _EQUATION_3, m, k))
-                cells = [_odds_ratio(odds), interval(odds)] if approximate else [_with_se(c)]
-                rows.append([name, _with_se(a), _with_se(b), *cells])
+        shown = table[table["path"].isin(["b", _EQUATION_3])]
+        for (kind, m, k), own in parts(shown, ["path", "mediator_class", "outcome_class"]):
+            if kind == _EQUATION_3:
+                header = ["Approach", _EQUATION_3, level_name(settings["level"])]
+                rows = [[p.approach, _odds_ratio(p), interval(p)] for p in own.itertuples()]
+            else:
+                header = ["Approach", "a (SE)", "b (SE)", "c (SE)"]
+                keys = ("a", m, None), ("b", m, k), ("c", None, k)
+                rows = [
+                    [name, *(_with_se(path[name, *key]) for key in keys)]
+                    for name in own["approach"]
+                ]
             note = (
                 f"Through {mediator.phrase(m)} to {outcome.phrase(k)}, for "
                 f"{versus(settings, *pair)}."

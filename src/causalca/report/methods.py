@@ -85,6 +85,9 @@ def _question(result: Result) -> Iterator[str]:
         yield f"We adjusted by {how}."
     else:
         yield "We adjusted for no confounders."
+    if settings.get("terms") == "auto" and settings["confounders"]:
+        yield "Curves, levels and products of the confounders were added to any model that we did"
+        yield "not state in full, where score tests called for them."
     if settings["dif"] == "auto":
         yield "We searched for direct effects of the treatment on the items (differential item"
         yield "functioning), and kept any that BIC favoured."

@@ -97,8 +97,24 @@ def data_handling(settings: Settings, estimates: pd.DataFrame | None = None) -> 
             "Nonresponse: people who answered no item are not analysed, but stay in the target "
             f"population. Those who answered are weighted by {joined(follow)} to stand for them."
         )
+    if added := added_terms(settings):
+        yield added
     if settings["prior"]:
         yield f"Prior: a Bayes constant of {settings['prior']:g} keeps probabilities off 0."
+
+
+def added_terms(settings: Settings) -> str:
+    """What the data called for, and the options that state it so that nothing is searched."""
+    by_terms: dict[tuple[str, ...], list[str]] = {}
+    for model, terms in settings.get("added_terms", {}).items():
+        by_terms.setdefault(tuple(terms), []).append(model)
+    if not (lists := [f"{', '.join(terms)} ({joined(own)})" for terms, own in by_terms.items()]):
+        return ""
+    said = f"Added terms: the data called for {'; '.join(lists)}."
+    if formulas := settings.get("selected_models"):
+        options = joined(f"{option}={formula!r}" for option, formula in formulas.items())
+        said += f" To state them, pass {options}."
+    return f"{said} terms='declared' adds none."
 
 
 def search(fit: Fit) -> str:

@@ -120,11 +120,12 @@ def mediation_title(settings: Settings) -> str:
 def path_scales(settings: Settings) -> str:
     """What the a-, b- and c-paths are measured in."""
     mediator, outcome = Variable.of(settings, "mediator"), Variable.of(settings)
+    end = settings["reference"]
     before, after = (
-        each.coefficients + f" against the last {each.noun} of {each.name}" * (not each.numeric)
+        each.coefficients + f" against the {end} {each.noun} of {each.name}" * (not each.numeric)
         for each in (mediator, outcome)
     )
-    per = "per unit of" if mediator.numeric else f"relative to the last {mediator.noun} of"
+    per = "per unit of" if mediator.numeric else f"relative to the {end} {mediator.noun} of"
     said = f"The a-paths are {before}. The b- and c-paths are {after}; b is {per} {mediator.name}."
     if settings["interaction"]:
         base = f"{mediator.name} = 0" if mediator.numeric else f"that {mediator.noun}"

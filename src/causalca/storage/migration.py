@@ -17,6 +17,8 @@ def from_version_1(result: Json, written_by: str) -> None:
         options["terms"] = "declared"
     if settings.get("mediator_family", "categorical") != "categorical":
         options["mediator_distribution"] = "parametric"
+    if result["kind"] in ("mediation", "approaches"):
+        options["reference"] = "last"
     settings.update(options)
     if result["kind"] in _ANALYSES:
         settings.setdefault("added_terms", write_value({}))
