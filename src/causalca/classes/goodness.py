@@ -1,17 +1,19 @@
 """How well a model of categorical items fits their whole table."""
 
+from collections import Counter
 from math import prod
 
 import numpy as np
 from scipy import sparse
 from scipy.special import chdtrc, xlogy
 
-from causalca.arrays import Floats, distinct
+from causalca.arrays import Floats, Mask, distinct
 from causalca.classes.binding import answers
 from causalca.classes.step import Step
 
 COLUMNS = ("df", "pearson", "pearson_p", "g_squared", "g_squared_p")
 _MOST_CELLS = 5_000_000  # the patterns' possible completions, in all
+_MOST_OVERLAPS = 1_000_000  # of sets of items answered, that are worth working through
 
 
 class WholeTable:
@@ -30,14 +32,15 @@ class WholeTable:
             [answers(model, bound.columns[name], bound.example) for name in model.responses]
         )
         sizes = [len(levels) for levels in model.categories.values()]
-        self.cells = prod(sizes)
-        pattern = distinct(list((codes < 0).astype(np.int64)), len(self.counts))[1]
+        example, pattern = distinct(list((codes < 0).astype(np.int64)), len(self.counts))
         self.people = np.bincount(pattern, self.counts)[pattern]  # with the same items missing
         completions = np.where(codes < 0, np.array(sizes, float)[:, None], 1).prod(0)
         if not pattern.any() and (codes >= 0).all():
             self.fitted = self.counts / self.counts.sum()
-        elif self.cells < 2**62 and completions.sum() <= _MOST_CELLS:
+        elif prod(sizes) < 2**62 and completions.sum() <= _MOST_CELLS:
             self.fitted = self._unrestricted(codes, sizes)
+        if self.fitted is not None:
+            self.parameters = free_probabilities(codes[:, example].T >= 0, sizes)
 
     def _unrestricted(self, codes: np.ndarray, sizes: list[int]) -> Floats:
         """Each record's probability under a free probability for every cell, by EM."""
@@ -65,6 +68,28 @@ class WholeTable:
         squares = self.counts**2 / np.maximum(self.people, 1e-300)
         pearson = squares @ (np.exp(np.minimum(-log, 600)) - 1 / np.maximum(self.fitted, 1e-300))
         deviance = 2 * (xlogy(self.counts, self.fitted).sum() - self.counts @ log)
-        df = float(self.cells - 1 - len(step.theta))
+        df = self.parameters - len(step.theta)
         tails = [float(chdtrc(df, max(x, 0))) if df > 0 else np.nan for x in (pearson, deviance)]
         return dict(zip(COLUMNS, (df, pearson, tails[0], deviance, tails[1]), strict=True))
+
+
+def free_probabilities(answered: Mask, sizes: list[int]) -> float:
+    """The parameters of the unrestricted model that data with these patterns can determine.
+
+    `answered` is (patterns, items). The data say nothing of how items go together if no one
+    answered them all. So the cells of each pattern's own table are counted, less what the tables
+    share, by inclusion and exclusion. It is NaN if the patterns overlap in too many ways.
+    """
+    signs: Counter[frozenset[int]] = Counter()
+    work = 0
+    for row in answered[np.argsort(-answered.sum(1))]:
+        items = frozenset(np.flatnonzero(row).tolist())
+        if any(items <= earlier for earlier in signs):
+            continue
+        if (work := work + len(signs)) > _MOST_OVERLAPS:
+            return np.nan
+        for earlier, sign in list(signs.items()):
+            signs[earlier & items] -= sign
+        signs[items] += 1
+        signs = Counter({shared: sign for shared, sign in signs.items() if sign})
+    return float(sum(sign * prod(sizes[j] for j in items) for items, sign in signs.items()) - 1)

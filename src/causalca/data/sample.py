@@ -143,9 +143,13 @@ def build_sample(
     design = code_columns(frame, roles.names(), None)
     for role, name in vars(roles).items():
         if name and (blank := int((design[name].codes < 0).sum())):
-            raise DataError(
-                f"`{role}` column '{name}' is blank in {blank} rows. Fill them in or remove them."
-            )
+            remedy = "Fill them in or remove them."
+            if role == "weights":
+                remedy = (
+                    "Give those people a weight of 0, which leaves them out but keeps the survey "
+                    "design whole. Removing their rows can change the standard errors."
+                )
+            raise DataError(f"`{role}` column '{name}' is blank in {blank} rows. {remedy}")
     frequencies, weights = (
         np.ones(n) if name is None else _amounts(design[name])
         for name in (roles.frequencies, roles.weights)
@@ -165,7 +169,7 @@ def build_sample(
         clusters = Clusters(of_row, within[example], np.ones(len(example)))
     absent = None if strata is None else np.zeros(strata.max() + 1)
     sample = Sample(columns, np.arange(n), frequencies, weights, strata, clusters, {}, absent)
-    return sample.keep(frequencies > 0, "a frequency of 0")
+    return sample.keep(frequencies > 0, "a frequency of 0").keep(weights > 0, "a weight of 0")
 
 
 def _amounts(column: Column) -> Floats:
