@@ -80,7 +80,7 @@ class TestDesigns:
 
     @pytest.fixture
     def case(self, college, design, people):
-        roles = R["surveys"][design]["roles"]
+        roles = R["surveys"][design]["roles"] | {"se": "linearized"}
         if people == "everyone":
             return college, roles, R["surveys"][design]["everyone"]
         inside = college.eval("race_ethnicity == 'Hispanic' and sex == 'female' and age < 32")
@@ -109,6 +109,7 @@ def test_effect_on_a_perfectly_measured_class_matches_svyglm(college, estimand):
     smokes = college["cigarettes"] == "yes"
     data = college.assign(a=smokes, b=smokes, c=smokes, score=scores)
     options = COLLEGE_DESIGN | {"scores": "score", "estimand": estimand, "dif": "declared"}
+    options["se"] = "linearized"
     effects = lca.effect(
         "smoker(2) =~ a + b + c", data, "college", terms="declared", **options
     ).effects
@@ -169,7 +170,8 @@ def test_complete_cases_would_not_match_mice():
 
 
 @pytest.mark.parametrize(
-    ("name", "options"), [("clustered", {"cluster": "group"}), ("large_sample", {"se": "hessian"})]
+    ("name", "options"),
+    [("clustered", {"cluster": "group", "se": "linearized"}), ("large_sample", {"se": "hessian"})],
 )
 def test_pooling_matches_mice(name, options):
     small = lca.example("arthritis").head(120).assign(group=lambda data: data["id"] % 12)

@@ -584,7 +584,7 @@ def test_survey_weights_undo_selection_in_mediation(method):
 def test_mediation_with_clusters_of_copies(method):
     people = draw(POPULATION, 600, 0)
     copies = pd.concat([people.assign(person=people.index)] * 3)
-    found = natural_effects(mediate(copies, method=method, cluster="person"))
+    found = natural_effects(mediate(copies, method=method, cluster="person", se="linearized"))
     expected = natural_effects(mediate(people, method=method))
     np.testing.assert_allclose(found["estimate"], expected["estimate"], atol=1e-6)
     np.testing.assert_allclose(found["se"], expected["se"] * np.sqrt(600 / 599), rtol=1e-4)

@@ -200,7 +200,7 @@ def test_invariance_over_waves_is_tested_whatever_the_class_order():
 
 def test_the_likelihood_ratio_has_no_p_value_where_it_is_not_chi_square():
     data = sample().assign(w=1 + sample()["z"])
-    for options in ({"weights": "w"}, {"method": "bch"}):
+    for options in ({"weights": "w", "se": "hessian"}, {"method": "bch"}):
         fits = [lca.fit(text, data, **options) for text in (MODEL, f"{MODEL}; x ~ c1")]
         assert list(lca.compare_nested(*fits)["p"].isna()) == [True, False]
 

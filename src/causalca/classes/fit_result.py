@@ -44,6 +44,7 @@ class Fit(Result):
     _boundary: Floats
     _scorer: Scorer
     _saved_units: Floats | None = None  # a loaded model has no data to take them from
+    _saved_distal_tests: pd.DataFrame | None = None  # nor the clusters behind their p-values
 
     @property
     def model(self) -> str:
@@ -134,6 +135,8 @@ class Fit(Result):
 
         A pair's `estimate` is first less second: of the means, or of the last category's chance.
         """
+        if self._saved_distal_tests is not None:
+            return self._saved_distal_tests.copy()
         rows = []
         for name, classes, estimates in self._distals():
             unit = np.eye(len(estimates.values)).reshape(len(classes), -1, len(estimates.values))
@@ -263,6 +266,7 @@ class Fit(Result):
             _assignments={**self._assignments, **moved},
             _boundary=change @ self._boundary,
             _scorer=self._scorer.reordered(variable, order),
+            _saved_distal_tests=None,
         )
 
     def _units(self) -> Floats:

@@ -28,7 +28,7 @@ METHODS = {
     "naive": Method(assigns=True, stepwise=True, corrected=False),
 }
 ASSIGNMENTS = ("proportional", "modal")
-STANDARD_ERRORS = ("full", "robust", "hessian", "bootstrap", "none")
+STANDARD_ERRORS = ("full", "linearized", "robust", "hessian", "bootstrap", "none")
 
 
 def choose(option: str, value: Any, choices: Collection[str]) -> str:
@@ -145,7 +145,9 @@ class Options:
 
     @property
     def inference(self) -> Settings:
-        return Settings(self.se, self.replicates or 500, self.level, self.seed, self.progress)
+        return Settings(
+            self.se, self.replicates or 500, self.level, self.seed, self.progress, self.surveyed
+        )
 
     def record(self, samples: int, failed: int) -> dict[str, Any]:
         """Those that bear on the result, with the data sets analysed and the replicates lost."""

@@ -9,7 +9,11 @@ import numpy as np
 from causalca.arrays import Floats, Ints, Mask
 from causalca.data.sample import Sample
 from causalca.errors import EstimationError
+from causalca.inference.effective_df import ClusterShares
+from causalca.inference.leverage import Block, Leverage
 from causalca.inference.survey import total_variance
+
+EVERY_STEP = ("full", "linearized")  # the values of `se` whose sandwich stacks every stage
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +42,7 @@ class Stage:
     inverse: Floats  # of minus the sum's derivative in its own parameters
     derivatives: Callable[[], Jacobians] = dict  # the sum's, in earlier stages' parameters
     noise: Floats | float = 0.0  # a covariance of the sum that no one person's terms carry
+    is_mean: bool = False  # its parameters are weighted means over everyone
 
     @cached_property
     def cross(self) -> Jacobians:
@@ -48,7 +53,7 @@ class Stage:
         cls, residuals: Callable[[Ints], Floats], size: int, weights: Weights, frequencies: Floats
     ) -> Stage:
         """A weighted mean over people, given each one's departure from it."""
-        return cls(residuals, weights, np.eye(size) / (frequencies @ weights.values))
+        return cls(residuals, weights, np.eye(size) / (frequencies @ weights.values), is_mean=True)
 
 
 Jacobians = Mapping[Stage, Floats]
@@ -76,14 +81,23 @@ def chained(matrix: Floats, jacobians: Jacobians) -> dict[Stage, Floats]:
 
 
 class Sandwich:
-    """Unless it is `full`, each of its stages takes every other as known."""
+    """Unless it is `full`, each of its stages takes every other as known.
 
-    def __init__(self, stages: Iterable[Stage], sample: Sample, full: bool = True) -> None:
+    If it is `corrected`, the meat allows for the leverage of any clusters.
+    """
+
+    def __init__(
+        self, stages: Iterable[Stage], sample: Sample, full: bool = True, corrected: bool = False
+    ) -> None:
         self._sample, self._full = sample, full
         self._place: dict[Stage, slice] = {}  # earlier stages first
         self._width = 0
         for stage in stages:
             self._stack(stage)
+        self.leverage = None
+        if corrected and sample.clusters:
+            blocks = [Block(place, s.weights.values, s.is_mean) for s, place in self._place.items()]
+            self.leverage = Leverage(sample, self._terms, blocks)
 
     def _stack(self, stage: Stage) -> None:
         if stage not in self._place:
@@ -93,6 +107,13 @@ class Sandwich:
             self._place[stage] = slice(self._width, self._width + len(stage.inverse))
             self._width += len(stage.inverse)
 
+    def _terms(self, rows: Ints) -> Floats:
+        """The stacked, weighted estimating function: (rows, width)."""
+        stacked = np.empty((len(rows), self._width))
+        for stage, place in self._place.items():
+            stacked[:, place] = stage.terms(rows) * stage.weights.values[rows, None]
+        return stacked
+
     @cached_property
     def _moments(self) -> tuple[Floats, Floats]:
         """The meat, and the derivatives of every sum that act through its weights."""
@@ -100,23 +121,29 @@ class Sandwich:
         reach = max((self._place[source].stop for source in sources), default=0)
 
         def terms(rows: Ints) -> tuple[Floats, Floats]:
-            stacked, through = np.empty((len(rows), self._width)), np.zeros((self._width, reach))
+            stacked, through = self._terms(rows), np.zeros((self._width, reach))
             for stage, place in self._place.items():
                 weights = stage.weights
-                stacked[:, place] = stage.terms(rows) * weights.values[rows, None]
                 if reach and weights.source and weights.slopes:
                     slopes = weights.slopes(rows) * self._sample.frequencies[rows, None]
                     through[place, self._place[weights.source]] = stacked[:, place].T @ slopes
             return stacked, through
 
         meat, through = total_variance(self._sample, terms, self._width)
+        if self.leverage:
+            correction = self.leverage.correction()
+            meat = correction @ meat @ correction.T
         for stage, place in self._place.items() if self._full else ():
             meat[place, place] += stage.noise
         return meat, through
 
     def covariance(self, jacobians: Jacobians, joint: bool = True) -> Floats:
         """The covariance of a function of the stages."""
-        meat, through = self._moments
+        return quadratic(self.loadings(jacobians), self._moments[0], joint)
+
+    def loadings(self, jacobians: Jacobians) -> Floats:
+        """From the stacked estimating function to a function's influence: (values, width)."""
+        through = self._moments[1]
         loadings = np.zeros((len(next(iter(jacobians.values()))), self._width))
         for stage, jacobian in jacobians.items():
             loadings[:, self._place[stage]] = jacobian
@@ -126,7 +153,7 @@ class Sandwich:
                 loadings[:, : through.shape[1]] += own @ through[place]
                 for earlier, cross in stage.cross.items() if self._full else ():
                     loadings[:, self._place[earlier]] += own @ cross
-        return quadratic(loadings, meat, joint)
+        return loadings
 
 
 def quadratic(jacobian: Floats, middle: Floats, joint: bool) -> Floats:
@@ -134,18 +161,34 @@ def quadratic(jacobian: Floats, middle: Floats, joint: bool) -> Floats:
     return jacobian @ middle @ jacobian.T if joint else ((jacobian @ middle) * jacobian).sum(1)
 
 
-def covariances(quantities: Mapping[str, Quantity], sample: Sample, se: str) -> dict[str, Floats]:
-    """Their covariances, for `se` of full, robust or hessian."""
+def from_hessian(quantity: Quantity) -> Floats:
+    """Its covariance if the last step were the likelihood of a simple random sample."""
+    last = ((s, j) for s, j in quantity.jacobians().items() if s in quantity.last())
+    return np.add.reduce([quadratic(j, s.inverse, quantity.joint) for s, j in last])
+
+
+def covariances(
+    quantities: Mapping[str, Quantity], sample: Sample, se: str, with_shares: bool
+) -> tuple[dict[str, Floats], dict[str, ClusterShares]]:
+    """Their covariances, for `se` of full, linearized, robust or hessian.
+
+    If asked, and if `se` is full, also how each is spread over any clusters.
+    """
+    full = se in EVERY_STEP
     jacobians = {
-        name: {s: j for s, j in each.jacobians().items() if se == "full" or s in each.last()}
+        name: {s: j for s, j in each.jacobians().items() if full or s in each.last()}
         for name, each in quantities.items()
     }
-    sandwich = Sandwich((s for each in jacobians.values() for s in each), sample, se == "full")
+    stages = (stage for each in jacobians.values() for stage in each)
+    sandwich = Sandwich(stages, sample, full, corrected=se == "full")
     found = {}
     for name, each in jacobians.items():
         joint = quantities[name].joint
         if se == "hessian":
-            found[name] = np.add.reduce([quadratic(j, s.inverse, joint) for s, j in each.items()])
+            found[name] = from_hessian(quantities[name])
         else:
             found[name] = sandwich.covariance(each, joint)
-    return found
+    if not (with_shares and sandwich.leverage):
+        return found, {}
+    loadings = {name: sandwich.loadings(each) for name, each in jacobians.items()}
+    return found, sandwich.leverage.shares(loadings, found)

@@ -10,8 +10,9 @@ from causalca.arrays import Floats
 from causalca.data.sample import Sample
 from causalca.errors import Error, EstimationError
 from causalca.inference import survey
+from causalca.inference.effective_df import ClusterShares
 from causalca.inference.estimates import Estimates, spread
-from causalca.inference.sandwich import Quantity, covariances
+from causalca.inference.sandwich import Quantity, covariances, from_hessian
 from causalca.inference.tasks import in_processes, tracked
 
 Quantities = Mapping[str, Quantity]
@@ -24,6 +25,7 @@ class Settings:
     level: float
     seed: int
     progress: bool | None
+    surveyed: bool  # by weights, strata or clusters
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,12 +45,19 @@ def infer(
     df, m = survey.degrees_of_freedom(samples[0]), len(samples)
     values: dict[str, list[Floats]] = {}
     within: dict[str, Floats] = {}
+    shares: dict[str, ClusterShares] = {}  # imputation hardly moves them, so the first set's
+    nominal: dict[str, Floats] = {}
+    with_nominal = settings.surveyed and m == 1 and settings.se not in ("none", "hessian")
     for sample in tracked(samples, m, "Imputed data sets", settings.progress):
         quantities = analyse(sample)
         for name, quantity in quantities.items():
             values.setdefault(name, []).append(quantity.values)
+            if with_nominal and quantity.joint:
+                nominal[name] = from_hessian(quantity)
         if settings.se not in ("none", "bootstrap"):
-            for name, variance in covariances(quantities, sample, settings.se).items():
+            variances, first = covariances(quantities, sample, settings.se, not within)
+            shares |= first
+            for name, variance in variances.items():
                 within[name] = within.get(name, 0.0) + variance / m
     joint = {name: quantity.joint for name, quantity in quantities.items()}
     doubts, failed = survey.doubts(samples[0]), 0
@@ -70,6 +79,9 @@ def infer(
     for name, each in values.items():
         unknown = np.full((len(each[0]),) * (1 + joint[name]), np.nan)
         pooled = Estimates.pool(each, within.get(name, unknown), df, settings.level)
+        pooled = replace(pooled, nominal=nominal.get(name))
+        if name in shares:
+            pooled = replace(pooled, clusters=replace(shares[name], sandwich=pooled.within))
         estimates[name] = replace(pooled, replicates=errors.get(name) if joint[name] else None)
     return Inference(estimates, doubts, failed)
 

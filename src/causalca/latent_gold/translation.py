@@ -79,7 +79,9 @@ def _options(own: Declared) -> dict[str, Any]:
     design = {"weights", "strata", "cluster"} & set(own.roles) or own.method == "bch"
     kind = "hessian" if own.errors == "standard" and not design else "robust"
     options = {role: str(name) for role, name in own.roles.items()}
-    return options | {"prior": prior, "se": kind if own.errors else "full"}
+    if not own.errors:
+        kind = "linearized" if "cluster" in own.roles else "full"
+    return options | {"prior": prior, "se": kind}
 
 
 def _step_one(own: Declared, at: Token, calls: list[Call]) -> Call:

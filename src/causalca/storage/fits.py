@@ -8,6 +8,7 @@ import numpy as np
 from causalca.classes.fit_result import Fit
 from causalca.classes.scoring import Scorer
 from causalca.data.sample import Sample
+from causalca.inference.effective_df import SavedDegrees
 from causalca.inference.estimates import Estimates
 from causalca.model.table import Model
 from causalca.storage.models import read_model, write_model
@@ -51,6 +52,8 @@ def write_fit(fit: Fit, people: People) -> Json:
             for j, model in enumerate(scorer.models)
         ],
     }
+    if fit._model.distals and fit._estimates["coefficients"].clusters:
+        saved["distal_tests"] = write_table(fit.distal_tests)
     if people.wanted:
         names = [*fit._model.spec.columns, *scorer.columns]
         saved["data"] = people.add(scorer.frame)
@@ -71,6 +74,7 @@ def read_fit(saved: Json, people: People) -> dict[str, Any]:
         "_estimates": estimates,
         "_boundary": read_array(saved["boundary"]).reshape(-1, len(model)).T[places],
         "_saved_units": read_array(saved["units"])[places],
+        "_saved_distal_tests": read_table(saved.get("distal_tests")),
         "_scorer": _read_scorer(saved, model, people),
     }
 
@@ -96,6 +100,10 @@ def _write_estimates(own: Estimates) -> Json:
     saved = {"values": write_array(own.values), "within": write_array(own.within)}
     if own.imputations > 1:
         saved |= {"between": write_array(own.between), "imputations": own.imputations}
+    if own.clusters:  # their shares could tell of the people in a small cluster
+        saved["effective_df"] = write_array(own.complete_degrees)
+    if own.nominal is not None:
+        saved["nominal"] = write_array(own.nominal)
     return saved | {"df": write_value(own.df), "level": write_value(own.level)}
 
 
@@ -103,6 +111,10 @@ def _read_estimates(saved: Json) -> Estimates:
     values, within = read_array(saved["values"]), read_array(saved["within"])
     df, level = read_value(saved["df"]), saved["level"]
     own = Estimates(values, within, np.zeros_like(within), df=df, level=level)
+    if "effective_df" in saved:
+        own = replace(own, clusters=SavedDegrees(read_array(saved["effective_df"])))
+    if "nominal" in saved:
+        own = replace(own, nominal=read_array(saved["nominal"]))
     if "between" in saved:
         return replace(own, between=read_array(saved["between"]), imputations=saved["imputations"])
     return own
