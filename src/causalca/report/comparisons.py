@@ -14,6 +14,7 @@ from causalca.report.text import joined, number, p_value
 Columns = Mapping[str, tuple[str, Callable[[Any], str]]]  # by name: a heading and a format
 
 _CRITERIA = ("bic", "sabic", "aic", "aic3", "caic", "awe", "icl")
+_DESIGN_BASED = ("dbic", "daic")
 _MAIN = 3  # criteria that stand beside the log-likelihood
 _whole, _short = partial(number, digits=0), partial(number, digits=1)
 _CLARITY: Columns = {
@@ -43,10 +44,19 @@ def best_classes(result: Comparison) -> int:
     return next(k for k, fit in result.fits.items() if fit is best)
 
 
+def criteria(result: Comparison) -> tuple[str, ...]:
+    """Those in the table. The first is the one that `best` goes by."""
+    return (*_DESIGN_BASED, *_CRITERIA) if "dbic" in result.table else _CRITERIA
+
+
+def heading(criterion: str) -> str:
+    return f"d{criterion[1:].upper()}" if criterion in _DESIGN_BASED else criterion.upper()
+
+
 def choices(result: Comparison) -> dict[str, int]:
     """The number of classes that each criterion chooses."""
     table = result.table.set_index("classes")
-    return {name: int(table.index[table[name].argmin()]) for name in _CRITERIA}
+    return {name: int(table.index[table[name].argmin()]) for name in criteria(result)}
 
 
 def summarise_comparison(result: Comparison, name: str | None = None) -> Parts:
@@ -78,13 +88,20 @@ def summarise_comparison(result: Comparison, name: str | None = None) -> Parts:
 
 def _choice(result: Comparison) -> Parts:
     best, lowest, tried = best_classes(result), choices(result), result.table["classes"].tolist()
-    others = {k: [n.upper() for n in lowest if lowest[n] == k] for k in sorted({*lowest.values()})}
+    others = {k: [heading(n) for n in lowest if lowest[n] == k] for k in sorted({*lowest.values()})}
     dissent = [f"{k} by {joined(names)}" for k, names in others.items() if k != best]
     at_end = best == tried[-1] or best == tried[0] > 1
+    criterion, remarks = "BIC", []
+    if "dbic" in lowest:
+        criterion = "Design-based BIC (dBIC)"
+        remarks.append("Only dBIC and dAIC allow for the survey design.")
+    if result.settings["method"] != "one-step":
+        remarks.append("The figures are those of the measurement model alone.")
     return paragraph(
-        f"BIC chooses {best} class{'es' * (best > 1)}.",
+        f"{criterion} chooses {best} class{'es' * (best > 1)}.",
         "That is at the end of the numbers tried, so try further ones." * at_end,
         f"Other choices: {'; '.join(dissent)}." if dissent else "The other criteria agree.",
+        *remarks,
         "* marks each criterion's lowest value.",
     )
 
@@ -93,11 +110,11 @@ def _criteria(result: Comparison) -> Parts:
     lowest, first, second = choices(result), [], []
     for row in result.table.to_dict("records"):
         k, failure = row["classes"], "failed" if row["identified"] else "not identified"
-        values = ["*" * (lowest[each] == k) + _short(row[each]) for each in _CRITERIA]
+        values = ["*" * (lowest[each] == k) + _short(row[each]) for each in lowest]
         loglik = number(row["loglik"]) or failure
         first.append([k, _whole(row["n_parameters"]), loglik, *values[:_MAIN]])
         second += [[k, *values[_MAIN:]]] * (k in result.fits)
-    names = [name.upper() for name in _CRITERIA]
+    names = [heading(name) for name in lowest]
     return blocks(
         grid(
             ["Classes", "Parameters", "Log-likelihood", *names[:_MAIN]],
