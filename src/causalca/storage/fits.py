@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from causalca.arrays import Floats
 from causalca.classes.fit_result import Fit
 from causalca.classes.scoring import Scorer
 from causalca.data.sample import Sample
@@ -40,7 +41,7 @@ def write_fit(fit: Fit, people: People) -> Json:
         "model": write_model(fit._model),
         "estimates": {name: _write_estimates(own) for name, own in fit._estimates.items()},
         "boundary": write_array(fit._boundary.T),
-        "units": write_array(fit._units()),
+        "units": write_array(_coarse_units(fit)),
         "entropy": entropy,
         "greatest_entropy": most,
         "assignments": {name: write_array(own) for name, own in fit._assignments.items()},
@@ -59,6 +60,15 @@ def write_fit(fit: Fit, people: People) -> Json:
         saved["data"] = people.add(scorer.frame)
         saved["analysed"] = [people.add_sample(sample, names) for sample, _ in scorer.solutions]
     return saved
+
+
+def _coarse_units(fit: Fit) -> Floats:
+    """Powers of two, because a slope's exact unit gives away its covariate's most extreme value.
+
+    Each is rounded in the direction that leaves the same parameters held at a boundary.
+    """
+    powers = np.log2(fit._units())
+    return np.exp2(np.where(fit._held(), np.floor(powers), np.ceil(powers)))
 
 
 def read_fit(saved: Json, people: People) -> dict[str, Any]:
