@@ -523,7 +523,8 @@ def weeks(name, numbers):
 def opioid_trial():
     model = f"{weeks('early', range(3, 7))}; {weeks('late', range(21, 25))}"
     data = study("opioid_trial")
-    return lca.compare_approaches(model, data, "medication", treated="methadone", mediator="early")
+    options = {"treated": "methadone", "mediator": "early", "reference": "last"}
+    return lca.compare_approaches(model, data, "medication", **options)
 
 
 CORRECTED = ["one-step", "two-step", *map(" ".join, product(["ML", "BCH"], ASSIGNMENTS))]

@@ -42,7 +42,7 @@ EFFECTS = {
     if adjust != "aipw" or own["method"] == "bch"
 }
 EFFECTS["item effects"] = EFFECTS["ipw three-step"] | {"item_effects": True}
-MEDIATIONS = {"one-step": METHODS["one-step"]} | METHODS
+MEDIATIONS = {"two-step": METHODS["two-step"]} | METHODS
 LIMITS = ["estimate", "lower", "upper"]
 NATURAL = ["total", "direct", "indirect"]
 CHUNK = 25  # samples in one saved task
@@ -143,7 +143,7 @@ def _agreeing(result: Any, variable: str) -> int:
     return 1 + profiles[:, 1::2].sum(1).argmax()
 
 
-def _row(table: pd.DataFrame, **values: Any) -> list[float]:
+def one_row(table: pd.DataFrame, **values: Any) -> list[float]:
     equal = [table[key].to_numpy() == value for key, value in values.items() if key in table]
     return [table[name].to_numpy()[np.all(equal, axis=0)].item() for name in LIMITS]
 
@@ -151,11 +151,11 @@ def _row(table: pd.DataFrame, **values: Any) -> list[float]:
 def interval(result: Any, effect: str) -> list[float]:
     """The estimate and limits of one of a cell's truths."""
     if effect == "first item":
-        return _row(result.item_effects, item="o0", category=1, contrast="difference")
-    if effect == "a path":  # a logit against the last class
-        estimate, lower, upper = found = _row(result.paths, path="a")
-        return found if _agreeing(result, "m") == 1 else [-estimate, -upper, -lower]
-    return _row(
+        return one_row(result.item_effects, item="o0", category=1, contrast="difference")
+    if effect == "a path":  # a logit against the first class
+        estimate, lower, upper = found = one_row(result.paths, path="a")
+        return found if _agreeing(result, "m") == 2 else [-estimate, -upper, -lower]
+    return one_row(
         result.effects, effect=effect, latent_class=_agreeing(result, "o"), contrast="difference"
     )
 
@@ -179,7 +179,7 @@ def analyse(label: str, verb: str, names: list[str], first: int) -> list[tuple[A
         for name, result in zip(names, results, strict=True):
             wanted = ["first item" if name == "item effects" else "total"]
             if verb == "mediate":
-                wanted = NATURAL + ["a path"] * (name == "one-step")
+                wanted = NATURAL + ["a path"] * (name == "two-step")
             for effect in wanted:
                 limits = interval(result, effect) if result else [np.nan] * 3
                 rows.append((verb, name, effect, *limits))

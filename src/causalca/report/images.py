@@ -41,7 +41,12 @@ def check_plot(path: Path) -> None:
     if _format(path) not in _MARKS:
         endings = listing(f".{kind}" for kind in _MARKS)
         raise OptionError(f"The plot '{path}' must end in one of {endings}.")
-    check_destination(path, "an earlier plot", is_plot)
+    check_destination(path, "an earlier plot", _is_picture)
+
+
+def _is_picture(path: Path) -> bool:
+    """A plot replaces an older image of its name. A PDF could be a manuscript, so it is checked."""
+    return _format(path) != "pdf" or first_bytes(path, len(_MATPLOTLIB_PDF)) == _MATPLOTLIB_PDF
 
 
 def write_plot(figure: Figure, path: Path) -> None:
