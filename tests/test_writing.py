@@ -127,7 +127,9 @@ def test_an_unrelated_file_is_left_alone(name, home):
     (home / f"loop-{name}").symlink_to(f"loop-{name}")
     os.mkfifo(home / f"pipe-{name}")
     before = contents(home)
-    for prefix in ("", "link-", "folder-", "loop-", "pipe-", "absent/", "long" * 80):
+    # A plot replaces an older image, but not a PDF, which could be a manuscript.
+    files = () if WRITERS[name] is plot and name != "out.pdf" else ("", "link-")
+    for prefix in (*files, "folder-", "loop-", "pipe-", "absent/", "long" * 80):
         with pytest.raises(lca.OptionError):
             WRITERS[name](prefix + name)
     assert contents(home) == before

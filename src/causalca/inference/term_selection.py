@@ -1,8 +1,8 @@
 """Which shapes and products the data call for, beyond the terms that a regression already has.
 
-The search goes forward. Every candidate gets a robust score test. Of those that pass, the one with
-the best BIC is refitted, and it is kept if its likelihood ratio passes too: each test alone is too
-liberal somewhere, the first in thin cells and the second under unequal variances.
+The search goes forward. Every candidate gets a robust score test. The strongest that passes is
+refitted, and is kept if its likelihood ratio passes too: each test alone is too liberal somewhere,
+the first in thin cells and the second under unequal variances. BIC chooses among rival forms.
 """
 
 from collections import Counter
@@ -80,6 +80,11 @@ class _Test(NamedTuple):
     clustering: float  # how much clusters inflate the score's variance; `statistic` allows for it
 
 
+class _Refit(NamedTuple):
+    model: _Model
+    gain: float  # in BIC
+
+
 class _Search:
     def __init__(
         self,
@@ -130,9 +135,19 @@ class _Search:
             if not passed:
                 continue
             best = max(passed, key=lambda t: passed[t].statistic - passed[t].df * np.log(self.n))
-            wider = self._confirmed(model, best, passed[best], LEVEL / kinds[self._kind(best)])
-            refused.add(best)  # and so is tried only once
-            model = wider or model
+            # A score statistic understates a strong curve, so rival forms compete by their refits.
+            refits = {}
+            for term in passed:
+                if set(columns_of([term])) != set(columns_of([best])):
+                    continue
+                if refit := self._refit(model, term, passed[term], LEVEL / kinds[self._kind(term)]):
+                    refits[term] = refit
+                else:
+                    refused.add(term)
+            if refits:
+                best = max(refits, key=lambda term: refits[term].gain)
+                model = refits[best].model
+                refused.add(best)  # and so is added only once
 
     def _kind(self, term: Term) -> str:
         if len(term) == 1:
@@ -250,7 +265,7 @@ class _Search:
         codes = self.encoder.columns[term[0].name].codes[self.read]
         return bool(np.array_equal(codes, self.cluster))  # type: ignore[arg-type]
 
-    def _confirmed(self, model: _Model, term: Term, test: _Test, level: float) -> _Model | None:
+    def _refit(self, model: _Model, term: Term, test: _Test, level: float) -> _Refit | None:
         """The model with the term, if it can be estimated and its likelihood ratio passes."""
         terms = with_term(model.terms, term)
         try:
@@ -260,9 +275,11 @@ class _Search:
         wider = self._fit(terms)
         df = (len(wider.x) - len(model.x)) * self.response.predictors
         design_effect = test.clustering * (self.people @ self.weights) / self.n
-        scale = design_effect * self.response.dispersion(wider.fitted, self.people)
+        scale = design_effect * self.response.dispersion(model.fitted, self.people)
         ratio = max(2 * (wider.loglik - model.loglik) / scale, 0.0)
-        return wider if df > 0 and chdtrc(df, ratio) < level else None
+        if df <= 0 or chdtrc(df, ratio) >= level:
+            return None
+        return _Refit(wider, ratio - df * np.log(self.n))
 
 
 def _shapes_of(column: Column) -> Iterator[Covariate]:
