@@ -14,7 +14,7 @@ from causalca.data.sample import code_columns
 
 def check(missing=None, frequencies=None, counts=(), **columns):
     frame = pd.DataFrame(columns)
-    check_columns(code_columns(frame, columns, missing), frequencies, counts=counts)
+    check_columns(code_columns(frame, columns, missing), frequencies, items=columns, counts=counts)
 
 
 def rounded_by_most(rng, values):
@@ -114,6 +114,14 @@ def test_other_items_show_whether_minus_one_is_an_answer(classes):
         items = ordinal_items(rng, classes, [0])
         with pytest.raises(lca.DataError, match="--missing y0=-1"):
             check(**{name: np.where(gone(), -1, y) for name, y in items.items()})
+
+
+@pytest.mark.parametrize(("threshold", "share"), [(0, 0.35), (2, 0.15)])
+def test_minus_one_that_is_as_common_as_one_but_falls_at_random(threshold, share):
+    rng = np.random.default_rng(3)
+    items = ordinal_items(rng, 3, [threshold])
+    with pytest.raises(lca.DataError, match="--missing y0=-1"):
+        check(**{name: np.where(rng.random(1500) < share, -1, y) for name, y in items.items()})
 
 
 def test_a_table_of_patterns_is_judged_by_its_frequencies():

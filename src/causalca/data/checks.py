@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from shlex import quote
 from typing import Any
 
@@ -15,6 +16,9 @@ from causalca.data.missing_codes import (
     adjoining_negatives,
     continues_the_scale,
     is_usual_code,
+    negatives_fall_at_random,
+    often_negative,
+    place_of_negatives,
     shaped_like_a_scale,
     suspect_codes,
 )
@@ -36,7 +40,8 @@ def check_columns(
     columns: Mapping[str, Column],
     frequencies: Floats | None = None,
     *,
-    categories: Collection[str] = (),
+    items: Collection[str] = (),
+    stated: Collection[str] = (),
     counts: Collection[str] = (),
 ) -> None:
     """Stop at values that look like an undeclared "no answer", and at text that is no category.
@@ -44,17 +49,22 @@ def check_columns(
     Args:
         columns: All the columns of an analysis, since each is evidence about the others.
         frequencies: The people in each row.
-        categories: Columns whose values the user has declared to be categories.
+        items: Columns that measure classes, and so are related to each other.
+        stated: Columns whose values the user has vouched for, as by declaring them categories.
         counts: Columns that are declared counts, and so cannot be negative.
     """
-    unstated = [c for c in columns.values() if c.name not in categories and not c.settled]
+    unstated = [c for c in columns.values() if c.name not in stated and not c.settled]
     for column in columns.values():
         check_spreadsheet_errors(column)
     for column in unstated:
         _check_text(column)
         _check_numbers(column, frequencies, column.name in counts)
         _check_tick_box(column)
-    _check_adjoining_negatives(unstated, list(columns.values()), frequencies)
+    for battery in _batteries(unstated, items):
+        if not _negatives_are_real(battery, columns.values(), frequencies):
+            first = battery[0]
+            codes = [_plain(value) for value in first.values[first.values < 0]]
+            raise _undeclared(first, codes, ", which does not act as the low end of a scale")
 
 
 def check_weights(column: Column) -> None:
@@ -133,7 +143,7 @@ def _check_numbers(column: Column, frequencies: Floats | None, is_count: bool) -
     if codes:
         # Name every doubtful value at once, since naming the column ends the checks on it.
         rest = ~np.isin(values, list(codes))
-        negatives = adjoining_negatives(values[rest], people[rest])
+        negatives = adjoining_negatives(values[rest])
         if negatives and not shaped_like_a_scale(values[rest], people[rest]):
             codes |= set(negatives)
         cause = ", labelled as no answer" if codes == labelled else ", unlike its other values"
@@ -150,31 +160,38 @@ def _check_tick_box(column: Column) -> None:
         )
 
 
-def _check_adjoining_negatives(
-    unstated: Sequence[Column], columns: Sequence[Column], frequencies: Floats | None
-) -> None:
-    """Decide whether -1 beside 0 is a code. Columns with the same values are judged together."""
-    batteries: dict[bytes, list[Column]] = defaultdict(list)
-    for column in unstated:
+def _batteries(columns: Sequence[Column], items: Collection[str]) -> list[list[Column]]:
+    """The numeric columns, with the items that have the same values together."""
+    batteries: dict[bytes | str, list[Column]] = defaultdict(list)
+    for column in columns:
         if column.numeric:  # labels would have said that a code is no answer
-            batteries[column.values.tobytes()].append(column)
-    for battery in batteries.values():
-        doubtful = [c for c in battery if not _negatives_are_real(c, columns, frequencies)]
-        if 2 * len(doubtful) > len(battery):
-            first = doubtful[0]
-            codes = [_plain(value) for value in first.values[first.values < 0]]
-            raise _undeclared(first, codes, ", which does not act as the low end of a scale")
+            key = column.values.tobytes() if column.name in items else column.name
+            batteries[key].append(column)
+    return list(batteries.values())
 
 
 def _negatives_are_real(
-    column: Column, columns: Sequence[Column], frequencies: Floats | None
+    battery: Sequence[Column], columns: Collection[Column], frequencies: Floats | None
 ) -> bool:
-    values, people = _tabulate(column, frequencies)
-    if not adjoining_negatives(values, people):
+    """Whether -1 beside 0 is the low end of a scale, in columns that have the same values."""
+    if not adjoining_negatives(battery[0].values):
         return True
-    others = (_as_evidence(other) for other in columns if other is not column)
-    verdict = continues_the_scale(column.numbers(), others)
-    return shaped_like_a_scale(values, people) if verdict is None else verdict
+    weights = None if frequencies is None else np.tile(frequencies, len(battery))
+    stacked = replace(battery[0], codes=np.concatenate([column.codes for column in battery]))
+    values, people = _tabulate(stacked, weights)
+    people /= len(battery)
+    at_random = negatives_fall_at_random([column.numbers() for column in battery])
+    if often_negative(values, people):
+        return not at_random
+    comparisons = []
+    for column in battery:
+        others = (_as_evidence(other) for other in columns if other is not column)
+        if comparison := place_of_negatives(column.numbers(), others):
+            comparisons.append(comparison)
+    verdict = continues_the_scale(comparisons)
+    if verdict is not None:
+        return verdict
+    return shaped_like_a_scale(values, people) and not at_random
 
 
 def _as_evidence(column: Column) -> Floats:

@@ -6,10 +6,10 @@ functions take a column's sorted distinct `values` and the number of people at e
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
-from scipy.special import pdtrc
+from scipy.special import chdtrc, pdtrc
 
 from causalca.arrays import Floats, Mask
 
@@ -46,7 +46,7 @@ def suspect_codes(values: Floats, counts: Floats) -> list[float]:
     usual = _usual(values, counts)
     if not usual.any():
         return []
-    if np.array_equal(values, -values[::-1]) and _often_negative(values, counts):
+    if np.array_equal(values, -values[::-1]) and often_negative(values, counts):
         return []  # a scale such as -2, -1, 1, 2
     suspect = usual & ((np.abs(values) >= 2**31 - 1) | _inner_heaps(values, counts, usual))
     # Codes at one end widen the column's range, and so can hide those at the other.
@@ -73,7 +73,7 @@ def _usual(values: Floats, counts: Floats) -> Mask:
     return usual
 
 
-def _often_negative(values: Floats, counts: Floats) -> bool:
+def often_negative(values: Floats, counts: Floats) -> bool:
     """More often than people fail to answer, as a rule."""
     return bool(counts[values < 0].sum() >= counts.sum() / 4)
 
@@ -181,7 +181,7 @@ def _too_many(people: float, expected: float) -> bool:
     return people >= _HEAP and pdtrc(round(people) - 1, expected) < _RARE
 
 
-def adjoining_negatives(values: Floats, counts: Floats) -> list[float]:
+def adjoining_negatives(values: Floats) -> list[float]:
     """-1, or -2 and -1, where they could be either codes or the low end of a scale.
 
     0/1 answers with -1 for no answer have the same values as a scale of worse, same and better.
@@ -190,14 +190,14 @@ def adjoining_negatives(values: Floats, counts: Floats) -> list[float]:
     if negatives not in ([-1], [-2, -1]) or (values % 1).any() or not np.isin([0, 1], values).all():
         return []
     centred = 1 < values[-1] <= 2 * len(negatives) and len(negatives) > 1
-    if centred or _often_negative(values, counts):
-        return []
-    return negatives
+    return [] if centred else negatives
 
 
 def shaped_like_a_scale(values: Floats, counts: Floats) -> bool:
     """Whether the numbers of people at -1, 0 and 1 suit a scale that has `adjoining_negatives`."""
     minus_one, zero, one = (counts[values == value].sum() for value in (-1, 0, 1))
+    if often_negative(values, counts):
+        return True
     if len(values) > 3 and not _too_many(counts.max(), 1.5 * counts.min()):  # flat
         return True
     if values[0] == -2:
@@ -208,12 +208,52 @@ def shaped_like_a_scale(values: Floats, counts: Floats) -> bool:
     return thin and zero < one and not _too_many(minus_one, 1.5 * zero * zero / one)
 
 
-def continues_the_scale(answers: Floats, others: Iterable[Floats]) -> bool | None:
-    """Whether the people with negative `answers` resemble those who answered 0, or are beyond them.
+def negatives_fall_at_random(items: Sequence[Floats]) -> bool:
+    """Whether items that go together in their positive answers do not in their negative ones.
 
-    People at the low end of a real scale do, on whatever the scale is related to. People who gave
-    no answer are nearer the average. `others` are further columns, with NaN where unknown. None
-    means that they do not tell.
+    Each is judged by n times the sum of squared correlations between items, which under
+    independence is chi-squared with one degree of freedom for each pair.
+    """
+    pairs = len(items) * (len(items) - 1) / 2
+    if pairs < 3:
+        return False
+
+    def chi_squared(chosen: Mask, known: Mask) -> float:
+        share = chosen.sum(axis=1, keepdims=True) / known.sum(axis=1, keepdims=True)
+        z = known * (chosen - share) / np.sqrt(share * (1 - share))
+        people = known.astype(float) @ known.T
+        return float(np.triu((z @ z.T) ** 2 / np.maximum(people, 1), 1).sum())
+
+    answers = np.array(items)
+    negative = chi_squared(answers < 0, ~np.isnan(answers))
+    positive = chi_squared(answers > 0, answers >= 0)
+    unrelated = chdtrc(pairs, negative) > 0.01 and negative - pairs < (positive - pairs) / 4
+    return bool(unrelated and chdtrc(pairs, positive) < _RARE)
+
+
+def continues_the_scale(comparisons: Sequence[tuple[float, float]]) -> bool | None:
+    """The verdict of `place_of_negatives` over like columns, or None if they do not tell.
+
+    The z values are combined as their sum over the root of their number (Stouffer's method).
+    """
+    if not comparisons:
+        return None
+    short_of_zero, beyond_average = np.sum(comparisons, axis=0) / np.sqrt(len(comparisons))
+    if short_of_zero > _Z:
+        return False
+    # Between the two, skipping may just be commoner in the lowest class.
+    if beyond_average > 2 and short_of_zero < 0:
+        return True
+    return None
+
+
+def place_of_negatives(answers: Floats, others: Iterable[Floats]) -> tuple[float, float] | None:
+    """Two z values: how far people with negative `answers` fall short of those who answered 0,
+    and how far they lie beyond the average, on whatever the answers are related to.
+
+    People at the low end of a real scale are like those at 0, or beyond them. People who gave no
+    answer are nearer the average. `others` are further columns, with NaN where unknown. None
+    means that none of them is related.
     """
     negative, zero, positive = answers < 0, answers == 0, answers > 0
     score = np.zeros(len(answers))  # high for people like those who answered 0
@@ -221,7 +261,7 @@ def continues_the_scale(answers: Floats, others: Iterable[Floats]) -> bool | Non
     for other in others:
         known = ~np.isnan(other)
         z = _z_of_difference(other[zero & known], other[positive & known])
-        if abs(z) > _Z:
+        if abs(z) > 2:
             answered = other[(zero | positive) & known]
             score[known] += z * (other[known] - answered.mean()) / answered.std()
             informed[known] += abs(z)
@@ -229,13 +269,12 @@ def continues_the_scale(answers: Floats, others: Iterable[Floats]) -> bool | Non
     if not used.any():
         return None
     if not (negative & used).any():  # they have none of the related answers either
-        return False
+        return np.inf, 0.0
     score[used] /= informed[used]
-    if _z_of_difference(score[zero & used], score[negative & used]) > _Z:
-        return False
-    if _z_of_difference(score[negative & used], score[(zero | positive) & used]) > _Z:
-        return True
-    return None
+    return (
+        _z_of_difference(score[zero & used], score[negative & used]),
+        _z_of_difference(score[negative & used], score[(zero | positive) & used]),
+    )
 
 
 def _z_of_difference(first: Floats, second: Floats) -> float:
