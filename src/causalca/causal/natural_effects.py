@@ -107,7 +107,7 @@ class MediationEstimator:
         return Quantity(np.append(u, formula.beta), jacobians, lambda: (step.stage,))
 
     def _over_observed_values(self, step: Step, scores: Scores) -> Quantity:
-        """u without a model of the mediator's distribution (Albert, 2012):
+        """u without a model of the mediator's distribution:
 
             u(z, t) = sum_i w_i P(outcome | z, M_i, C_i) / sum_i w_i,
 

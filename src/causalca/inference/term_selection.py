@@ -18,6 +18,7 @@ from scipy.special import chdtrc
 from causalca.arrays import Floats, Ints, group_sums
 from causalca.data.columns import Column
 from causalca.data.sample import Sample
+from causalca.engine.runtime import in_threads
 from causalca.errors import DataError, ModelError
 from causalca.inference.working_models import Fitted, Response, regress
 from causalca.model.encoding import Encoder
@@ -30,6 +31,7 @@ _MOST_LEVELS = 60  # of a number that may be a code for categories
 _PEOPLE_PER_PARAMETER = 10
 _MOST_COLUMNS = 200
 _MOST_CROSSED = 30  # variables whose products are tried: those that follow the response most
+_WORTH_THREADS = 10_000  # rows
 _MOST_ROWS = 200_000  # beyond these, the search reads evenly spaced rows
 
 
@@ -242,21 +244,24 @@ class _Search:
         information = self.people * np.einsum("aar->r", self.response.variances(model.fitted.means))
         basis = _whitening((model.x * information) @ model.x.T).T @ model.x
         weighted, residuals = basis * information, model.fitted.residuals * self.people
-        for term in terms:
+
+        def test(term: Term) -> _Test:
             own = self._columns(term)
+            size = ((own * information) @ own.T).diagonal().max()
             rest = own - (own @ weighted.T) @ basis
             # What the model already holds is left as rounding error, and is not tested.
-            rest = _whitening((rest * information) @ rest.T, (own**2 @ information).max()).T @ rest
+            rest = _whitening((rest * information) @ rest.T, size).T @ rest
             each = (rest[:, None] * residuals).reshape(-1, len(self.rows))
             root = _whitening((each / self.frequencies) @ each.T)
-            if not (df := root.shape[1]):
-                continue
-            clustering = 1.0
-            if self.cluster is not None and not self._names_the_clusters(term):
+            df, clustering = root.shape[1], 1.0
+            if df and self.cluster is not None and not self._names_the_clusters(term):
                 totals = group_sums(self.cluster, each.T, int(self.cluster.max()) + 1) @ root
                 clustering = max(float((totals**2).sum()) / df, 1.0)
             score = each.sum(1) @ root
-            yield term, _Test(float(score @ score) / clustering, df, clustering)
+            return _Test(float(score @ score) / clustering, df, clustering)
+
+        tests = in_threads(test, terms) if len(self.rows) > _WORTH_THREADS else map(test, terms)
+        return ((term, own) for term, own in zip(terms, tests, strict=True) if own.df)
 
     def _names_the_clusters(self, term: Term) -> bool:
         """If so, differences between clusters are what is tested, and must not count as noise."""

@@ -1,7 +1,7 @@
 """Terms to design matrices. What is learnt from the data is kept, so new rows are coded alike."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import product
 from math import prod
@@ -66,7 +66,9 @@ def _spline(x: Floats, knots: Floats, natural: bool) -> Floats:
     if natural:
         curve = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
         inside = x.clip(*knots[[0, -1]])
-        return (curve(inside) + (x - inside)[:, None] * curve(inside, 1))[:, 1:]
+        basis, beyond = curve(inside), np.flatnonzero(x != inside)
+        basis[beyond] += (x - inside)[beyond, None] * curve(inside[beyond], 1)
+        return basis[:, 1:]
     return BSpline(np.pad(knots, 3, mode="edge"), np.eye(len(knots) + 2), 3)(x)[:, 1:]
 
 
@@ -96,10 +98,11 @@ def learn_coding(covariate: Covariate, column: Column, weights: Floats, nominal:
                 f"{MOST_CATEGORIES}. Group them, or store the column as numbers."
             )
         return Coding(covariate, column.levels)
-    x = column.numbers()
+    x = replace(column, codes=np.arange(len(column.values))).numbers()  # each value once
     if function in (None, "log", "positive"):
         return Coding(covariate)
-    x, weights = x[column.codes >= 0], weights[column.codes >= 0]
+    known = column.codes >= 0
+    weights = np.bincount(column.codes[known], weights[known], len(column.values))
     mean = float(np.average(x, weights=weights))
     spread = float(np.average((x - mean) ** 2, weights=weights) ** 0.5)
     if not size:
@@ -111,7 +114,7 @@ def learn_coding(covariate: Covariate, column: Column, weights: Floats, nominal:
         )
     knots = _knots(x, weights, count)
     if (np.diff(knots) < 1e-9).any():  # many people share one value, so each value counts once
-        knots = _knots(np.unique(x), np.ones(len(column.values)), count)
+        knots = _knots(x, np.ones(len(x)), count)
     if len(column.values) <= size:
         raise ModelError(f"'{column.name}' has too few distinct values for {covariate}. Lower it.")
     if function != "poly":
