@@ -14,6 +14,7 @@ from causalca.causal.question import Question
 from causalca.classes.fit_result import Fit
 from causalca.classes.fitting import read_model
 from causalca.classes.inputs import complete, read_frames, read_samples
+from causalca.classes.not_applicable import about_follow_ups
 from causalca.classes.options import Options, refuse
 from causalca.data.sample import Sample
 from causalca.errors import DataError, ModelError, OptionError, suggestion
@@ -33,8 +34,9 @@ class People:
         observed = [name for name in self.variables if name not in spec.names]
         self.labels = {name: labels[name] for name in self.names}
         rewritten = [*columns_of(question.regression), *self.variables] if self.earlier else []
-        spec = measurement_only(spec, self.names, rewritten)
         terms = [*question.used, *question.regression]
+        self.notes = about_unused(spec, self.names, columns_of(terms))
+        spec = measurement_only(spec, self.names, rewritten)
         covariates = [
             c for c in dict.fromkeys(columns_of(terms) + spec.covariates) if c != treatment
         ]
@@ -53,14 +55,23 @@ class People:
             sample = sample.keep_complete([] if question.impute_treatment else [treatment])
             return sample.keep_complete(covariates if options.imputations == 0 else [])
 
-        samples = read_samples(self.frames, spec, others, options, select, keep_silent=True)
+        # Neither the treatment nor a mediator can stand beside a follow-up question as its filter.
+        models = [
+            [term for term in model if treatment not in columns_of([term])]
+            for model in (question.confounders, question.weighting.terms, question.regression)
+        ]
+        models += [[(Covariate(name),)] for name in self.variables[:-1] if name in observed]
+        samples = read_samples(
+            self.frames, spec, others, options, select, keep_silent=True, models=models
+        )
         column = samples[0].columns[treatment]
         self.arms = read_arms(column, question.treated, question.control, question.estimand)
         if column.numeric and len(column.values) > 2:
             spec = replace(spec, nominal=(*spec.nominal, treatment))
-        self.spec, self.notes = spec, self._check_imputable(samples[0], covariates)
+        self.spec = spec
+        self.notes += self._check_imputable(samples[0], covariates) + about_follow_ups(samples[0])
         informed = spec.adding(Regression(name, (Covariate(self.names[0]),)) for name in observed)
-        samples = complete(samples, informed, terms, [treatment, *covariates], options)
+        samples = complete(samples, informed, terms, [treatment, *covariates], options, treatment)
         self.samples, self.nonresponse = responders(
             samples, spec, treatment, question.used, observed
         )
@@ -128,6 +139,25 @@ def _variables(spec: Spec, question: Question) -> list[str]:
     if len(set(names)) < len(names):
         raise OptionError("The mediator and the outcome are the same variable. Change one.")
     return names
+
+
+def about_unused(spec: Spec, names: Sequence[str], columns: Collection[str]) -> list[str]:
+    """A note on each class variable of the model but `names`. It cannot be among the `columns`."""
+    notes = []
+    for name in spec.names:
+        if name in names:
+            continue
+        if name in columns:
+            raise OptionError(
+                f"The class variable '{name}' cannot be a confounder. Adjust for its items "
+                f"instead, or regress on it in `fit`."
+            )
+        notes.append(
+            f"The class variable '{name}' is in the model but has no part in this analysis, so "
+            "nothing is adjusted for it. Remove it from the model, or name its items among the "
+            "confounders."
+        )
+    return notes
 
 
 def measurement_only(spec: Spec, names: Sequence[str], rewritten: Collection[str]) -> Spec:

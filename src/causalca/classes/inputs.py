@@ -1,21 +1,24 @@
 """A verb's `data` to samples: one, or one for each imputed data set."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from causalca.classes.not_applicable import Models, check_imputable, with_follow_ups
 from causalca.classes.options import Options, refuse
 from causalca.data.files import as_frame, missing_codes
-from causalca.data.sample import Sample, build_sample, code_columns
+from causalca.data.imputed_sets import check_not_stacked, in_one_order, split_sets
+from causalca.data.sample import Sample, build_sample
 from causalca.errors import DataError, listing, suggestion
-from causalca.inference.imputation import impute
+from causalca.inference.imputation import Equations, impute, one_person_a_row
+from causalca.inference.imputation_terms import compatible_equations
 from causalca.inference.tasks import tracked
 from causalca.model.responses import scale_of
 from causalca.model.scales import SCALES
-from causalca.model.spec import Spec, Term, factors_of
+from causalca.model.spec import Covariate, Spec, Term, factors_of, written
 from causalca.model.words import fail
 
 
@@ -26,18 +29,7 @@ def read_frames(data: Any, names: Sequence[str], options: Options) -> list[pd.Da
         refuse("imputation", options.imputation, "when `data` is a list of imputed data sets")
         frames = [as_frame(each, wanted) for each in data]
     elif options.imputation:
-        stacked = as_frame(data, wanted)
-        (column,) = code_columns(stacked, [options.imputation], None).values()
-        if (column.codes < 0).any():
-            raise DataError(f"The imputation column '{column.name}' has blanks. Fill them in.")
-        frames = [stacked[column.codes == code] for code in range(len(column.values))]
-        if (
-            column.levels[:1] == (0,)
-            and frames[0].isna().sum().sum() > frames[-1].isna().sum().sum()
-        ):
-            raise DataError(
-                f"Rows with '{column.name}' = 0 look like the data before imputation. Remove them."
-            )
+        frames = split_sets(as_frame(data, wanted), options.imputation)
     else:
         return [as_frame(data, wanted)]
     refuse("imputations", options.imputations, "on data that are already imputed")
@@ -46,7 +38,8 @@ def read_frames(data: Any, names: Sequence[str], options: Options) -> list[pd.Da
             "Imputed data must be two or more data sets with the same people in the same order, "
             f"but their numbers of rows are {[len(frame) for frame in frames][:10]}."
         )
-    return frames
+    present = [name for name in wanted if name in frames[0].columns and name != options.imputation]
+    return in_one_order(frames, present or names)
 
 
 def read_samples(
@@ -56,10 +49,11 @@ def read_samples(
     options: Options,
     select: Callable[[Sample], Sample] = lambda sample: sample,
     keep_silent: bool = False,
+    models: Models = (),
 ) -> list[Sample]:
     """The people whom `select` keeps and, unless `keep_silent`, who answered some item.
 
-    `others` are further columns.
+    `others` are further columns, and `models` the equations that `spec` does not hold.
     """
     for name in spec.names:
         if name in frames[0].columns:
@@ -72,6 +66,8 @@ def read_samples(
             )
     samples: list[Sample] = []
     stated = [scale.name for scale in spec.scales if SCALES[scale.kind].whole or scale.order]
+    responses = dict.fromkeys((line.response, line.by_class) for line in spec.regressions)
+    models = [*models, *(spec.terms(*response) for response in responses)]
     for frame in frames:
         sample = build_sample(
             frame, [*spec.columns, *spec.nominal, *others], options.roles, options.missing
@@ -82,6 +78,9 @@ def read_samples(
             named = name in settled and (column.numeric or not missing_codes(options.missing, name))
             if name not in (*spec.nominal, *stated) and not named:
                 column.check_codes()
+        if len(frames) == 1:
+            check_not_stacked(frame, sample, spec.items, options.roles)
+        sample = with_follow_ups(sample, frame, models, spec.nominal, options)
         sample = select(sample if keep_silent else answering([sample], spec)[0])
         samples.append(_like(samples[0], sample) if samples else sample)
     return samples
@@ -112,9 +111,17 @@ def _like(first: Sample, other: Sample) -> Sample:
 
 
 def complete(
-    samples: list[Sample], spec: Spec, terms: Iterable[Term], names: Sequence[str], options: Options
+    samples: list[Sample],
+    spec: Spec,
+    terms: Sequence[Term],
+    names: Sequence[str],
+    options: Options,
+    treatment: str | None = None,
 ) -> list[Sample]:
-    """Impute what is missing among `names`, from them and the items."""
+    """Impute what is missing among `names`, from them and the items.
+
+    `terms` are those of the analysis, and `treatment` is one of the `names`.
+    """
     (sample, *given), m = samples, options.imputations or 20
     targets = [name for name in names if (sample.columns[name].codes < 0).any()]
     if not targets:
@@ -124,9 +131,28 @@ def complete(
             f"{listing(targets)} still has missing values in the imputed data. Impute it too, or "
             "remove those rows."
         )
+    if options.terms == "auto":
+        check_imputable(sample, targets)
     responses = [*spec.items, *spec.distals]
     answers = [n for n in responses if scale_of(spec, sample.columns[n]).family == "categorical"]
     categorical = {*spec.nominal, *factors_of(terms), *answers}
     predictors = [name for name in dict.fromkeys([*names, *responses]) if name not in targets]
-    draws = impute(sample, targets, predictors, categorical, m, options.seed)
+    sample, equations = (
+        one_person_a_row(sample, targets),
+        Equations(targets, predictors, categorical),
+    )
+    if options.terms == "auto":
+        mediators = [name for name in spec.distals if name in names]
+        outcomes = [name for name in spec.distals if name not in names]
+        order = [*filter(None, [treatment]), *mediators, *spec.names, *outcomes]
+        equations = compatible_equations(
+            sample, equations, terms, order, spec.variables, options.seed
+        )
+        added = {name: written(own) for name, own in equations.terms.items()}
+        for name in targets:
+            if name in equations.categorical and name not in categorical:
+                added[name] = [*written([(Covariate(name, "C"),)]), *added.get(name, ())]
+        added = {f"imputation of {name}": own for name, own in added.items()}
+        sample = replace(sample, added_terms={**sample.added_terms, **added})
+    draws = impute(sample, equations, m, options.seed)
     return list(tracked(draws, m, "Imputing", options.progress))
