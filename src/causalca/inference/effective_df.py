@@ -144,11 +144,16 @@ class ClusterShares:
         return float(_without_chance(denominator + q - 1, self.chance.mean()))
 
     def _fitted(self, contrasts: Floats, observed: Floats) -> _WorkingModel:
-        """At the rho that gives the `observed` trace of the sandwich. (batch, q, coordinates)."""
+        """At the rho that the `observed` trace of the sandwich suggests. (batch, q, coordinates).
+
+        A sandwich that is small by chance would also make rho small, and so narrow the interval
+        twice. Hence rho is set one standard error above its estimate.
+        """
         independent = self._working_model(contrasts, np.ones_like(self.sizes))
         identical = self._working_model(contrasts, self.sizes)
         least, most = independent.expected_trace(), identical.expected_trace()
-        rho = np.clip((observed - least) / np.maximum(most - least, 1e-12), 0, 1)
+        se = np.sqrt(2 * (independent.residuals**2).sum((1, 2, 3, 4)))
+        rho = np.clip((observed + se - least) / np.maximum(most - least, 1e-12), 0, 1)
         return _WorkingModel._make(
             low + np.einsum("b,b...->b...", rho, high - low)
             for low, high in zip(independent, identical, strict=True)
