@@ -13,7 +13,7 @@ from causalca.classes import doubts
 from causalca.classes.classification import assign
 from causalca.classes.fit_result import Fit
 from causalca.classes.measurement import Fitter, Reference
-from causalca.classes.prediction import Prediction, class_means, standardise
+from causalca.classes.prediction import as_observed, class_means, standardise
 from causalca.classes.profiles import families, margin, profile_labels, profile_units
 from causalca.classes.scoring import Scorer
 from causalca.classes.step import Step
@@ -87,11 +87,11 @@ class Description:
         for name, step in self.measurements.items():
             source = step if self.sizes_held else structure
             source = source.in_sample(sample) if source.weights.tilted else source
-            sizes = Prediction(source, source.bound.memberships, name)
+            sizes = as_observed(source, name)
             found[f"sizes {name}"] = standardise([sizes], source.weights, sample)
             found[f"profiles {name}"] = profile_quantity(step, *step.profiles[name])
             for parent in self.model.memberships[name].parents:
-                both = Prediction(structure, structure.bound.memberships, parent, name)
+                both = as_observed(structure, parent, name)
                 joint = standardise([both], structure.weights, sample)
                 found[f"transitions {parent} {name}"] = _by_row(joint, self.model.classes[name])
         for equation, block, unit, _ in structure.bound.responses()[: len(self.model.distals)]:

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from causalca.classes import doubts
+from causalca.classes.conditioning import conditioned
 from causalca.classes.description import Description, FitBuilder, references
 from causalca.classes.fit_result import Fit
 from causalca.classes.inputs import complete, read_frames, read_samples
@@ -15,6 +16,7 @@ from causalca.classes.options import METHODS, Options, assignment_for, choose
 from causalca.classes.planning import holding_sizes, plan_fit
 from causalca.classes.shown import keeping_classes, shown_classes, starting_points
 from causalca.classes.structural import Plan, Solution, solve
+from causalca.classes.waves import matched_waves
 from causalca.data.files import Missing
 from causalca.data.sample import Sample
 from causalca.engine.runtime import using
@@ -96,11 +98,14 @@ def fit(
     with using(options.threads):
         stepwise = bool(spec.outcomes) if method is None else METHODS[method].stepwise
         samples = samples_for(frames, spec, options, stepwise)
+        notes: list[str] = []
+        if sizes == "free":  # fixed sizes are the same for everyone
+            spec, samples, notes = conditioned(spec, samples, options, method)
         method = method or default_method(spec, samples[0])
         plan = plan_fit(spec, samples[0], method, assignment_for(method, assignment))
         plan = holding_sizes(plan) if sizes == "fixed" else plan
         fitter = Fitter(samples[0], options, earlier, polish=se != "none")
-        return estimate(fitter, plan, samples, frames[0], labels)[0]._announced()
+        return estimate(fitter, plan, samples, frames[0], labels, notes=notes)[0]._announced()
 
 
 def default_method(spec: Spec, sample: Sample) -> str:
@@ -140,14 +145,14 @@ def estimate(
     frame: pd.DataFrame,
     labels: Labels,
     further: Callable[[Solution, Sample], dict[str, Quantity]] | None = None,
+    notes: Sequence[str] = (),
 ) -> tuple[Fit, dict[str, Estimates]]:
     """The fit, and the estimates of any `further` quantities."""
     builder, earlier, options = FitBuilder("fit "), dict(fitter.references), fitter.options
-    notes: list[str] = []
+    notes = list(notes)
     if not _fitted_at_once(plan):
-        fitter.shown = starting_points(
-            shown_classes(plan.spec, samples[0], options, earlier, frame)
-        )
+        shown = shown_classes(plan.spec, samples[0], options, earlier, frame)
+        fitter.shown = matched_waves(plan.spec, starting_points(shown), earlier)
         plan = keeping_classes(plan, fitter, samples[0], Weights(samples[0].weights))
 
     def more(solution: Solution | None, sample: Sample) -> dict[str, Quantity]:

@@ -4,13 +4,13 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-lazy from scipy.optimize import linear_sum_assignment
 
 from causalca.arrays import Floats, Ints, Mask
 from causalca.classes.binding import Bound, bind
+from causalca.classes.groups import paired_by_profile
 from causalca.classes.identification import check_identified
 from causalca.classes.options import Options
-from causalca.classes.profiles import profile_labels, profile_units, profiles
+from causalca.classes.profiles import best_match, profile_labels, profile_units, profiles
 from causalca.classes.stacking import stacked
 from causalca.classes.step import Step
 from causalca.data.columns import label_key
@@ -75,14 +75,6 @@ class Reference:
     def match(self, model: Model, values: Floats) -> list[int]:
         """The other's classes, in the order of these."""
         return best_match(self.gaps(model, values))
-
-
-def best_match(gaps: Floats) -> list[int]:
-    """The second axis's classes in the order of the first's, from their profiles' differences."""
-    cost = (gaps**2).sum(2)
-    if len(set(nearest := cost.argmin(1).tolist())) == len(cost):
-        return nearest
-    return linear_sum_assignment(cost)[1].tolist()
 
 
 class Fitter:
@@ -166,7 +158,7 @@ class Fitter:
             theta, found = self._search_stacked(bound, sample, weights)
         else:
             found = self._search(bound, counts, prior, near)
-            theta = found.theta
+            theta = paired_by_profile(bound, found.theta, counts, prior)
         if not first and len(spec.variables) == 1:
             theta = self._ordered(bound, theta, counts, people)
 

@@ -3,11 +3,13 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from scipy.special import softmax
 
 from causalca.arrays import Floats, Ints, distinct
+from causalca.classes.conditioning import descendants
 from causalca.classes.step import Step
 from causalca.data.sample import Sample
-from causalca.engine.factors import Evidence, Factor, Membership
+from causalca.engine.factors import Evidence, Factor, Items, Membership
 from causalca.engine.family import Family
 from causalca.engine.likelihood import Likelihood, Records
 from causalca.engine.runtime import Once
@@ -17,24 +19,38 @@ from causalca.inference.sandwich import Jacobians, Quantity, Stage, Weights
 class Prediction:
     """P(classes | covariates) for some class variables jointly, with the others summed out.
 
-    `memberships` may hold other covariate values than the step was fitted with.
+    `memberships` may hold other covariate values than the step was fitted with. The prediction is
+    also conditional on the distal outcomes that are `given`.
     """
 
-    def __init__(self, step: Step, memberships: Sequence[Membership], *variables: str) -> None:
+    def __init__(
+        self,
+        step: Step,
+        memberships: Sequence[Membership],
+        *variables: str,
+        given: Sequence[Items] = (),
+    ) -> None:
         model, self.step = step.model, step
         self.wanted = [model.spec.names.index(name) for name in variables]
-        self.beta, memberships = step.theta[: model.structural], memberships[: max(self.wanted) + 1]
-        example, unit = distinct([factor.unit for factor in memberships], len(step.counts))
+        last = max([*self.wanted, *(v for factor in given for v in factor.scope)])
+        self.beta, memberships = step.theta[: model.structural], memberships[: last + 1]
+        keys = [factor.unit for factor in memberships]
+        keys += [key.astype(np.int64) for factor in given for key in (*factor.units, *factor.codes)]
+        example, unit = distinct(keys, len(step.counts))
         self.unit = unit[step.bound.record]  # people outside the step never have weight
-        self.factors = tuple(factor.take(example) for factor in memberships)
+        self.factors: tuple[Membership | Items, ...] = tuple(
+            factor.take(example) for factor in memberships
+        )
+        self.factors += tuple(factor.take(example) for factor in given)
+        self.conditional = bool(given)
         self.classes = tuple(model.classes.values())[: len(memberships)]
         self.shape = len(example), *(self.classes[v] for v in self.wanted)
         if len(variables) == 1:
             likelihood = Likelihood(self.classes, self.factors, len(self.beta), len(example))
-            self.values = likelihood.posteriors(self.beta)[-1]
+            self.values = likelihood.posteriors(self.beta)[self.wanted[0]]
         else:
             logs = [records.loglik for _, records in self._each_cell(scores=False)]
-            self.values = np.exp(np.concatenate(logs)).reshape(len(example), -1)
+            self.values = softmax(np.concatenate(logs).reshape(len(example), -1), axis=1)
 
     def _each_cell(self, scores: bool) -> Iterator[tuple[Ints, Records]]:
         """The likelihood of knowing the classes, with a record for each unit and each cell."""
@@ -56,12 +72,28 @@ class Prediction:
     def jacobian(self, shares: Floats) -> Floats:
         """Of the values summed over units, with `shares` (units,) or (units, cells)."""
         cells = self.values.shape[1]
-        weights = (self.values * shares.reshape(len(shares), -1)).ravel()
+        weights = self.values * shares.reshape(len(shares), -1)
         jacobian = np.zeros((cells, len(self.step.theta)))
         for rows, records in self._each_cell(scores=True):
-            own = (rows % cells == np.arange(cells)[:, None]) * weights[rows]
+            unit, cell = np.divmod(rows, cells)
+            own = (cell == np.arange(cells)[:, None]) * weights[unit, cell]
+            if self.conditional:  # less the score of what is given, which is the cells' mean score
+                own -= weights[unit].T * self.values[unit, cell]
             jacobian[:, : len(self.beta)] += own @ records.score.T
         return jacobian
+
+
+def as_observed(step: Step, *variables: str) -> Prediction:
+    """The prediction from everyone's own covariates.
+
+    One that is an outcome of an earlier class variable tells of that class, so it is given too.
+    """
+    spec, given = step.model.spec, []
+    for equation, factor in zip(step.model.distals, step.bound.distals, strict=True):
+        later = {name for response in equation.responses for name in descendants(spec, response)}
+        if equation.parents and later.intersection(variables):
+            given.append(factor)
+    return Prediction(step, step.bound.memberships, *variables, given=given)
 
 
 def standardise(predictions: Sequence[Prediction], target: Weights, sample: Sample) -> Quantity:

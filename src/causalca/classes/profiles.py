@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+lazy from scipy.optimize import linear_sum_assignment
 
 from causalca.arrays import Floats
 from causalca.classes.binding import Bound
@@ -30,6 +31,14 @@ def profiles(bound: Bound, theta: Floats, variable: str, counts: Floats) -> tupl
     items = bound.model.spec.variable(variable).items
     values, jacobians = zip(*(found[item] for item in items), strict=True)
     return np.hstack(values), np.concatenate(jacobians, axis=1)
+
+
+def best_match(gaps: Floats) -> list[int]:
+    """The second axis's classes in the order of the first's, from their profiles' differences."""
+    cost = (gaps**2).sum(2)
+    if len(set(nearest := cost.argmin(1).tolist())) == len(cost):
+        return nearest
+    return linear_sum_assignment(cost)[1].tolist()
 
 
 def margin(equation: Equation, response: str) -> Floats:

@@ -7,8 +7,9 @@ from itertools import combinations
 import numpy as np
 import pandas as pd
 
-from causalca.arrays import Floats, distinct, group_sums
+from causalca.arrays import Floats, Mask, distinct, group_sums
 from causalca.classes.binding import answers
+from causalca.classes.conditioning import conditioned
 from causalca.classes.description import references
 from causalca.classes.fit_result import Fit
 from causalca.classes.fitting import estimate, samples_for
@@ -22,7 +23,7 @@ from causalca.classes.step import Step
 from causalca.classes.term_tests import Line, score_tests
 from causalca.data.sample import Sample
 from causalca.engine.runtime import using
-from causalca.errors import ModelError, OptionError
+from causalca.errors import OptionError
 from causalca.inference.sandwich import Weights
 from causalca.model.formula import Formula, parse_terms
 from causalca.model.responses import FEW_VALUES
@@ -35,46 +36,65 @@ from causalca.model.spec import (
     unique_terms,
     written,
 )
+from causalca.model.table import Model
+from causalca.model.text import parse
 
 _COLUMNS = ["variable", "kind", "item", "other", "by_class", "statement", "bvr", "epc"]
 _STEPS = ["action", "statement", "statistic", "df", "p", "loglik", "n_parameters"]
 
 
+def _in_every_wave(spec: Spec) -> Spec:
+    """What is said of one wave's items, said of those tied to them too, as in model text."""
+    return parse(str(spec)) if spec.ties else spec
+
+
+class _TiedFitter(Fitter):
+    def model(self, spec: Spec, members: Mask) -> Model:
+        return super().model(_in_every_wave(spec), members)
+
+
 class _Check:
-    """One class variable of a fit, on that fit's data, with or without the covariates."""
+    """One class variable of a fit, on that fit's data, with or without the covariates.
+
+    Tied waves are checked together, under the first: each term is tried in all of them at once.
+    """
 
     def __init__(self, fit: Fit, name: str, extra: Sequence[Term]) -> None:
         whole = fit._model.spec
-        if whole.ties:
-            raise ModelError(
-                "Residuals are for one wave's items. Fit a wave on its own, without '=='."
-            )
-        self.name, self.options, self.spec = name, _options(fit), whole.measurement(name)
+        self.name, self.options = name, _options(fit)
+        self.spec = whole.measurement(*whole.tied(name))
+        self.items = whole.variable(name).items
+        self.predictors = {wave: whole.observed_terms(wave) for wave in self.spec.names}
         if clash := set(columns_of(extra)) & {*whole.items, *whole.names, *whole.distals}:
             raise OptionError(
                 f"'{clash.pop()}' is an item, class or outcome of the model. Remove it from "
                 "`covariates`."
             )
-        self.terms = unique_terms([*whole.observed_terms(name), *dif_terms(self.spec), *extra])
+        shared = [
+            t for t in self.predictors[name] if all(t in own for own in self.predictors.values())
+        ]
+        self.terms = unique_terms([*shared, *dif_terms(self.spec), *extra])
         wide = replace(
             self.with_covariates(self.spec),
             scales=tuple(s for s in whole.scales if s.name in self.spec.items),
         )
         (sample,) = read_samples([fit._scorer.frame], wide, (), self.options)
         self.sample: Sample = sample.keep_complete(wide.covariates)
-        self.fitter = Fitter(self.sample, self.options, references(fit))
+        self.fitter = _TiedFitter(self.sample, self.options, references(fit))
         self.weights = Weights(self.sample.weights)
 
     def with_covariates(self, spec: Spec) -> Spec:
         """Without their effect on the class, any covariate would seem to have DIF."""
-        return spec.predicting(self.name, self.terms)
+        for wave, terms in self.predictors.items():
+            spec = spec.predicting(wave, [*terms, *self.terms])
+        return spec
 
     def pairs(self, spec: Spec, by_class: bool) -> list[Line]:
         responses = self.fitter.model(spec, np.ones(len(self.sample), bool)).responses
         held = {frozenset(d.items): d for d in spec.dependences}
         return [
             replace(held.get(frozenset(pair), Dependence(pair)), by_class=by_class)
-            for pair in combinations(spec.items, 2)
+            for pair in combinations(self.items, 2)
             if responses[pair[0]].scale.family == responses[pair[1]].scale.family
             and all(responses[item].scale.joint for item in pair)
             and (frozenset(pair) not in held or by_class > held[frozenset(pair)].by_class)
@@ -82,7 +102,7 @@ class _Check:
 
     def direct_effects(self, spec: Spec, by_class: bool) -> list[Line]:
         held = {(line.response, line.term): line.by_class for line in spec.dif}
-        wanted = ((item, term) for term in self.terms for item in spec.items)
+        wanted = ((item, term) for term in self.terms for item in self.items)
         return [
             Regression(*key, by_class) for key in wanted if key not in held or by_class > held[key]
         ]
@@ -97,6 +117,8 @@ def residuals(fit: Fit, covariates: Formula) -> pd.DataFrame:
     extra, rows = parse_terms(covariates, "covariates"), []
     with using(_options(fit).threads):
         for name, classes in fit._model.classes.items():
+            if name in fit._model.spec.aliases:
+                continue
             check = _Check(fit, name, extra)
             spec = check.with_covariates(check.spec)
             step = check.fitter.measure(spec, check.sample, check.weights)
@@ -112,7 +134,7 @@ def residuals(fit: Fit, covariates: Formula) -> pd.DataFrame:
                     names = "dependence", *line.items
                 else:
                     names = "dif", line.response, written([line.term])[0]
-                bvr = np.nan if line.by_class else _bivariate(step, line)
+                bvr = np.nan if line.by_class or spec.ties else _bivariate(step, line)
                 # As in Latent GOLD, the score test stands in where there is no two-way table.
                 bvr = test.statistic / max(test.df, 1) if np.isnan(bvr) else bvr
                 labels = name, *map(str, names), line.by_class, spec.statement(line)
@@ -165,24 +187,22 @@ def _bivariate(step: Step, line: Line) -> float:
 
 def refine(fit: Fit, covariates: Formula) -> Fit:
     extra, options = parse_terms(covariates, "covariates"), _options(fit)
-    spec, rows, frame = fit._model.spec, [], fit._scorer.frame
-    imputed = fit.settings["imputations"]
-    if imputed and not frame.reindex(columns=spec.covariates).isna().any(axis=None):
-        raise OptionError(
-            "Only the first of data sets imputed elsewhere is kept. Refine a fit to one, and refit "
-            "its model to all."
-        )
+    spec, rows = fit._model.spec, []
+    _check_imputed_here(fit)
     with using(options.threads):
         for name in spec.names:
+            if name in spec.aliases:
+                continue
             check = _Check(fit, name, extra)
             # Dependences come first and without the covariates, whose DIF would pass for them.
-            own = check.spec.predicting(name, dif_terms(check.spec))
+            own = check.spec
+            for wave in own.names:
+                own = own.predicting(wave, dif_terms(check.spec))
             for stage in (check.pairs, check.direct_effects):
                 own = own if stage == check.pairs else check.with_covariates(own)
-                taken = max(
-                    (sum(line.term == term for line in own.dif) for term in check.terms), default=0
-                )
-                most = len(own.items) if stage == check.pairs else len(own.items) // 2 - taken
+                dif = [line.term for line in own.dif if line.response in check.items]
+                taken = max(map(dif.count, check.terms), default=0)
+                most = len(check.items) if stage == check.pairs else len(check.items) // 2 - taken
                 found = search(
                     check.fitter, own, check.sample, check.weights, stage(own, False), most
                 )
@@ -192,12 +212,34 @@ def refine(fit: Fit, covariates: Formula) -> Fit:
                     action = "add" if held else "drop", spec.statement(test.term)
                     after = step.maximum.point.loglik, len(step.theta)
                     rows.append((*action, test.statistic, test.df, test.p, *after))
-            spec = spec.predicting(name, check.terms)
-        method = fit.settings["method"]
-        options = replace(options, imputations=imputed or None)
+            spec = check.with_covariates(spec)
+    return replace(refit(fit, _in_every_wave(spec)), steps=pd.DataFrame(rows, columns=_STEPS))
+
+
+def refit(fit: Fit, spec: Spec, frame: pd.DataFrame | None = None) -> Fit:
+    """Another model, with the fit's method, options and class order, and by default its data."""
+    _check_imputed_here(fit)
+    frame, method = fit._scorer.frame if frame is None else frame, fit.settings["method"]
+    options = replace(_options(fit), imputations=fit.settings["imputations"] or None)
+    fixed, notes = fit.settings.get("sizes") == "fixed", list[str]()
+    with using(options.threads):
         samples = samples_for([frame], spec, options, METHODS[method].stepwise)
+        if not fixed:
+            spec, samples, notes = conditioned(spec, samples, options, method)
         plan = plan_fit(spec, samples[0], method, fit.settings["assignment"])
-        plan = holding_sizes(plan) if fit.settings.get("sizes") == "fixed" else plan
+        plan = holding_sizes(plan) if fixed else plan
         fitter = Fitter(samples[0], options, references(fit))
-        refined = estimate(fitter, plan, samples, frame, fit._labels)[0]
-    return replace(refined, steps=pd.DataFrame(rows, columns=_STEPS))
+        result = estimate(fitter, plan, samples, frame, fit._labels, notes=notes)[0]
+    added = dict(fit.settings["added_terms"])
+    for model, terms in result.settings["added_terms"].items():
+        added[model] = list(dict.fromkeys([*added.get(model, ()), *terms]))
+    return replace(result, settings={**result.settings, "added_terms": added})
+
+
+def _check_imputed_here(fit: Fit) -> None:
+    covariates = fit._scorer.frame.reindex(columns=fit._model.spec.covariates)
+    if fit.settings["imputations"] and not covariates.isna().any(axis=None):
+        raise OptionError(
+            "Only the first of data sets imputed elsewhere is kept. Refine a fit to one, and refit "
+            "its model to all."
+        )

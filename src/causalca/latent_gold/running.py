@@ -59,6 +59,7 @@ def lgs(
     frame = as_frame(infile(path, calls) if data is None else data, [*map(str, names)])
     columns = code_columns(frame, names, None)
     given: dict[str, Any] = {"jobs": jobs, "progress": progress} | ({"se": se} if se else {})
+    given["terms"] = "declared"  # the syntax states the whole model
     kept = {call: _rows(call, columns) for call in calls}  # every refusal comes before any fitting
     results: dict[Call, Any] = {}
     for call, rows in kept.items():

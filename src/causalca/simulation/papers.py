@@ -100,6 +100,7 @@ def reproduce(
         outcome="y",
         interaction=False,
         dif="declared",
+        terms="declared",
         starts=200,
     )
     found = study(
@@ -184,7 +185,13 @@ def _biases(seed: int, design: Design) -> list[dict]:
     data, truth = simulate(source, design.n, exact=True), design.truth["truth"].item()
     models = {"": _IPW_ITEMS, " with DIF": source.measurement}
     for (suffix, model), (name, options) in product(models.items(), _IPW_APPROACHES.items()):
-        options = options | {"dif": "declared", "se": "none", "seed": seed, "jobs": 1}
+        options = options | {
+            "dif": "declared",
+            "terms": "declared",
+            "se": "none",
+            "seed": seed,
+            "jobs": 1,
+        }
         with warnings.catch_warnings(action="ignore", category=FitWarning):
             result = effect(model, data, "z", "c1 + c2", frequencies=FREQUENCY, **options)
         estimate = estimates(source, design.truth, result)[0, 0]

@@ -72,7 +72,8 @@ def population(
         )
     if looped := set(spec.distals) & set(spec.covariates):
         raise ModelError(
-            f"'{looped.pop()}' is both an outcome and a predictor, which cannot be simulated."
+            f"'{looped.pop()}' is both an outcome and a predictor, which cannot be simulated. "
+            "If `fit` added its equation, fit the model with terms='declared'."
         )
     treatments = mapping("propensity", propensity)
     if clash := [name for name in treatments if name in spec.items]:
