@@ -11,6 +11,7 @@ from shared_files import shared
 
 import causalca as lca
 from causalca.cli import main
+from causalca.data.checks import check_columns
 from causalca.data.columns import ONLY_BLANKS, code_column
 from causalca.data.files import as_frame
 
@@ -40,6 +41,10 @@ def spss(folder, columns, labels=None, **options):
     path = folder / "data.sav"
     pyreadstat.write_sav(pd.DataFrame(columns), path, variable_value_labels=labels, **options)
     return path
+
+
+def check(column):
+    check_columns({column.name: column})
 
 
 def column(data, name, missing=ONLY_BLANKS):
@@ -156,7 +161,7 @@ def test_merged_cells_errors_and_hidden_sheets(tmp_path):
     book.save(path := tmp_path / "a.xlsx")
     assert lca.read(path)["site"].tolist() == ["a", "a", "b"]
     with pytest.raises(lca.DataError, match="#DIV/0!"):
-        column(path, "dose").check_codes()
+        check(column(path, "dose"))
 
 
 def test_a_sheet_is_never_a_guess(tmp_path):
@@ -186,7 +191,7 @@ def test_value_labels_keep_their_order_and_their_codes(tmp_path):
     frame = pickle.loads(pickle.dumps(lca.read(path))).iloc[:5].copy()
     for data in (path, frame):
         with pytest.raises(lca.DataError, match=r"'8' \('unsure'\).*--missing x=8"):
-            column(data, "x").check_codes()
+            check(column(data, "x"))
         for missing in ([8], ["8"], ["Unsure"]):
             found = column(data, "x", missing)
             assert (found.levels, found.ordered) == (("never", "sometimes", "always"), True)
@@ -209,7 +214,7 @@ def test_value_labels_keep_their_order_and_their_codes(tmp_path):
 )
 def test_partly_labelled_variables(tmp_path, values, labels, levels):
     found = column(lca.read(spss(tmp_path, {"x": values}, {"x": labels})), "x")
-    found.check_codes()
+    check(found)
     assert (found.levels, found.numbers().tolist()) == (levels, values)
 
 
@@ -218,9 +223,9 @@ def test_a_code_labelled_as_no_answer_stops_the_run(tmp_path, labels):
     path = spss(tmp_path, {"x": [1, 2, 3, 4]}, {"x": labels | {4: "Don't know"}})
     for data in (path, lca.read(path).iloc[1:]):
         with pytest.raises(lca.DataError, match=r"labelled as no answer.*--missing x=4"):
-            column(data, "x").check_codes()
-    column(path, "x", [4]).check_codes()
-    column(lca.read(path, [4]), "x").check_codes()
+            check(column(data, "x"))
+    check(column(path, "x", [4]))
+    check(column(lca.read(path, [4]), "x"))
 
 
 def test_labels_reach_the_results(tmp_path):

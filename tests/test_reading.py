@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 
 import causalca as lca
+from causalca.data.checks import check_columns
 from causalca.data.columns import code_column
 from causalca.data.files import as_frame
 
@@ -27,10 +28,14 @@ def written(folder, content, name="data.csv"):
     return path
 
 
+def check(column):
+    check_columns({column.name: column})
+
+
 def cells(data, name):
     """A column as the verbs see it."""
     column = code_column(name, as_frame(data, list(CLEAN))[name])
-    column.check_codes()
+    check(column)
     return [None if code < 0 else column.levels[code] for code in column.codes]
 
 

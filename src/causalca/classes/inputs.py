@@ -9,9 +9,10 @@ import pandas as pd
 
 from causalca.classes.not_applicable import Models, check_imputable, with_follow_ups
 from causalca.classes.options import Options, refuse
+from causalca.data.checks import check_columns, check_spreadsheet_errors, check_weights
 from causalca.data.files import as_frame, missing_codes
 from causalca.data.imputed_sets import check_not_stacked, in_one_order, split_sets
-from causalca.data.sample import Sample, build_sample
+from causalca.data.sample import Sample, build_sample, code_columns
 from causalca.errors import DataError, listing, suggestion
 from causalca.inference.imputation import Equations, impute, one_person_a_row
 from causalca.inference.imputation_terms import compatible_equations
@@ -65,25 +66,34 @@ def read_samples(
                 f"'{scale.name}' is not an item or outcome. {suggestion(scale.name, known)}",
             )
     samples: list[Sample] = []
-    stated = [scale.name for scale in spec.scales if SCALES[scale.kind].whole or scale.order]
     responses = dict.fromkeys((line.response, line.by_class) for line in spec.regressions)
     models = [*models, *(spec.terms(*response) for response in responses)]
     for frame in frames:
         sample = build_sample(
             frame, [*spec.columns, *spec.nominal, *others], options.roles, options.missing
         )
-        settled = options.missing if isinstance(options.missing, Mapping) else ()
-        for name, column in sample.columns.items():
-            # Naming a column in `missing` settles its numbers; only an empty list settles words.
-            named = name in settled and (column.numeric or not missing_codes(options.missing, name))
-            if name not in (*spec.nominal, *stated) and not named:
-                column.check_codes()
+        _check_values(frame, sample, spec, options)
         if len(frames) == 1:
             check_not_stacked(frame, sample, spec.items, options.roles)
         sample = with_follow_ups(sample, frame, models, spec.nominal, options)
         sample = select(sample if keep_silent else answering([sample], spec)[0])
         samples.append(_like(samples[0], sample) if samples else sample)
     return samples
+
+
+def _check_values(frame: pd.DataFrame, sample: Sample, spec: Spec, options: Options) -> None:
+    named = options.missing if isinstance(options.missing, Mapping) else {}
+    # Naming a column in `missing` settles its numbers; only an empty list settles words.
+    stated = [name for name, column in sample.columns.items() if name in named and column.numeric]
+    stated += [*spec.nominal, *(scale.name for scale in spec.scales if scale.order)]
+    counts = [scale.name for scale in spec.scales if SCALES[scale.kind].whole]
+    check_columns(
+        sample.columns, sample.frequencies, items=spec.items, stated=stated, counts=counts
+    )
+    for name, column in code_columns(frame, options.roles.names(), None).items():
+        check_spreadsheet_errors(column)
+        if name == options.roles.weights and missing_codes(options.missing, name):
+            check_weights(column)
 
 
 def answering(samples: Sequence[Sample], spec: Spec) -> list[Sample]:

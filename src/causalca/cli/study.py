@@ -3,10 +3,11 @@
 # cyclopts needs a default for each group of options, and they are frozen.
 # ruff: noqa: B008
 
+import tomllib
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any
-lazy import tomllib
+lazy import os
 
 from cyclopts import Group, Parameter
 
@@ -106,7 +107,7 @@ def power(
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        stated = tomllib.loads(path.read_text("utf-8-sig"))
+        stated = tomllib.loads(Path(os.path.expanduser(path)).read_text("utf-8-sig"))
     except OSError as error:
         raise lca.DataError(f"Cannot read '{path}': {error.strerror}.") from None
     except (tomllib.TOMLDecodeError, UnicodeError) as error:

@@ -13,7 +13,6 @@ import pandas as pd
 
 from causalca.arrays import Floats, Ints
 from causalca.errors import DataError, listing
-lazy from causalca.data.checks import check_columns
 
 BLANKS = ("", ".", "NA", "NaN", "nan", "#N/A", "#NULL!")
 ONLY_BLANKS = ("",)  # the missing codes of a column for which the user states none
@@ -107,9 +106,6 @@ class Column:
                 f"{listing(levels)}. Recode those cells or make them missing."
             )
         return np.array([*codes, -1], np.int64)[self.codes[rows]]
-
-    def check_codes(self) -> None:
-        check_columns({self.name: self})
 
 
 def tidy(text: str) -> str:

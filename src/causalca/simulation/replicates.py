@@ -12,6 +12,7 @@ import pandas as pd
 
 from causalca.causal.mediation_result import Approaches
 from causalca.classes.fit_result import Fit
+from causalca.data.columns import ALL_REAL
 from causalca.errors import DataError, EstimationError, FitWarning, ModelError, OptionError
 from causalca.simulation.alignment import anchored, estimates
 from causalca.simulation.checkpoint import Record
@@ -79,6 +80,7 @@ class Replicator:
         stream = np.random.SeedSequence(self.seed, spawn_key=(_hashed(name), replicate))
         rng = np.random.default_rng(stream)
         seed, data = int(rng.integers(2**62)), draw(design.population, design.n, rng)
+        data.attrs[ALL_REAL] = list(data)  # a drawn 9 is never a code for no answer
         results = []
         for label, estimator in self.estimators.items():
             try:

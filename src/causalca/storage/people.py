@@ -61,4 +61,5 @@ class People:
     def sample(self, saved: Json) -> Sample:
         values, design = self.table(saved["values"]), self.table(saved["rows"])
         rows, frequencies, weights = (np.array(design[c]) for c in ("row", "frequency", "weight"))
-        return Sample(code_columns(values, values.columns, None), rows, frequencies, weights)
+        all_real = dict.fromkeys(values.columns, ())  # a label may be NA
+        return Sample(code_columns(values, values.columns, all_real), rows, frequencies, weights)

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from causalca.classes.fit_result import Fit
+from causalca.data.checks import check_columns
 from causalca.data.columns import is_number, tidy
 from causalca.data.files import TEXT_SUFFIXES, File, Missing, missing_codes
 from causalca.data.sample import code_columns
@@ -37,7 +38,7 @@ def score_file(fit: Fit, file: File, output: Path, missing: Missing, guard: bool
     names = fit._scorer.columns
     data, frame, headless = file.path, file.read(names), "names" in file.options
     if data.suffix.lower() in TEXT_SUFFIXES:
-        text, separator = decode(data)
+        text, separator = decode(data, file.options.get("encoding"))
         if headless:
             text = _joined(list(frame), separator) + ("\r\n" if "\r\n" in text else "\n") + text
     else:
@@ -120,11 +121,14 @@ def _scores(fit: Fit, frame: pd.DataFrame, names: list[str], missing: Missing) -
     stated = [each for each in (fit._scorer.missing, missing) if isinstance(each, Mapping)]
     code_columns(frame, (), missing)  # stops at a name that is no column
     codes = {n: [*missing_codes(fit._scorer.missing, n), *missing_codes(missing, n)] for n in names}
+    for name in names:
+        if not missing_codes(fit._scorer.missing, name) and not any(codes[name]):
+            codes[name] = []  # all its values are real, even NA
     columns, notes = code_columns(frame, names, codes), pd.Series("", frame.index, object)
     levels = {c.name: own.levels for m in models for c, own in m.codings.items() if own.levels}
     levels |= {name: own for model in models for name, own in model.categories.items()}
     counts = {name for m in models for name, own in m.responses.items() if own.scale.whole}
-    settled = {*levels, *counts, *(name for each in stated for name in each)}
+    settled = {*levels, *(name for each in stated for name in each)}
     for name, column in columns.items():
         if name in levels and (odd := column.recode(levels[name], unseen=-2) == -2).any():
             unseen = np.array(column.levels, object)[column.codes[odd]]
@@ -134,8 +138,9 @@ def _scores(fit: Fit, frame: pd.DataFrame, names: list[str], missing: Missing) -
                 f"the model knows only {listing(levels[name])}. Those rows are not scored; recode "
                 "them, or use --missing if they mean no answer."
             )
-        elif name not in settled and len(column.values) > 1:
-            column.check_codes()  # 999 years of age would be scored like any other number
+    # 999 years of age would be scored like any other number.
+    settled |= {name for name, column in columns.items() if len(column.values) < 2}
+    check_columns(columns, stated=settled, counts=counts)
     for name in dict.fromkeys(name for model in models for name in model.spec.covariates):
         notes[columns[name].codes < 0] += f"no {name}; "
     if not (usable := ~notes.str.contains("(?:^|; )unseen ")).any():
