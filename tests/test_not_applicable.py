@@ -163,3 +163,16 @@ def test_an_unused_class_variable_is_reported_and_cannot_be_a_confounder():
     assert "'before' is in the model but has no part" in said(result)
     with pytest.raises(lca.OptionError, match="'before' cannot be a confounder"):
         lca.effect(model, data, "z", "before", outcome="x")
+
+
+def test_a_fit_says_how_it_read_the_blanks_and_scores_the_people_who_were_not_asked(tmp_path):
+    data, model = survey(), f"{MODEL}; x ~ status + cigarettes + brand"
+    fit = lca.fit(model, data, **QUICK)
+    assert "'does not apply'" in said(fit)
+    zeros = data.fillna({"cigarettes": 0, "brand": "a"})
+    expected = lca.fit(f"{model}; nominal: status", zeros, **QUICK).posterior()
+    np.testing.assert_allclose(fit.posterior(), expected, atol=1e-4)
+    fit.save(tmp_path / "fit.json")
+    unasked = data["smoker"] == 0
+    found = lca.load(tmp_path / "fit.json").posterior(data[unasked])
+    np.testing.assert_allclose(found, expected[unasked], atol=1e-4)

@@ -14,7 +14,6 @@ from causalca.causal.question import Question
 from causalca.classes.fit_result import Fit
 from causalca.classes.fitting import read_model
 from causalca.classes.inputs import complete, read_frames, read_samples
-from causalca.classes.not_applicable import about_follow_ups
 from causalca.classes.options import Options, refuse
 from causalca.data.sample import Sample
 from causalca.errors import DataError, ModelError, OptionError, suggestion
@@ -69,7 +68,7 @@ class People:
         if column.numeric and len(column.values) > 2:
             spec = replace(spec, nominal=(*spec.nominal, treatment))
         self.spec = spec
-        self.notes += self._check_imputable(samples[0], covariates) + about_follow_ups(samples[0])
+        self.notes += self._check_imputable(samples[0], covariates)
         informed = spec.adding(Regression(name, (Covariate(self.names[0]),)) for name in observed)
         samples = complete(samples, informed, terms, [treatment, *covariates], options, treatment)
         self.samples, self.nonresponse = responders(

@@ -13,11 +13,13 @@ from causalca.classes import doubts
 from causalca.classes.classification import assign
 from causalca.classes.fit_result import Fit
 from causalca.classes.measurement import Fitter, Reference
+from causalca.classes.not_applicable import about_follow_ups
 from causalca.classes.prediction import as_observed, class_means, standardise
 from causalca.classes.profiles import families, margin, profile_labels, profile_units
 from causalca.classes.scoring import Scorer
 from causalca.classes.step import Step
 from causalca.classes.structural import Solution
+from causalca.data.filter_questions import fillings
 from causalca.data.sample import Sample, people
 from causalca.engine.runtime import Once
 from causalca.errors import EstimationError
@@ -181,11 +183,12 @@ class FitBuilder:
         (loglik, entropy, most), *tables = (np.mean(f, 0) for f in zip(*self._figures, strict=True))
         models = [step.model for step in first.classifiers]
         added_terms = {**sample.added_terms, **settings.get("added_terms", {})}
+        rules = fillings(sample)
         fit = Fit(
             n=n,
             left_out=left_out,
             warnings=(),
-            settings={**settings, "added_terms": added_terms},
+            settings={**settings, "added_terms": added_terms, "not_applicable": rules},
             loglik=float(loglik),
             n_parameters=len(structure.maximum.free),
             starts=min((len(search.values) for search in searches), default=0),
@@ -197,11 +200,13 @@ class FitBuilder:
             _labels=labels,
             _estimates=own,
             _boundary=first.boundary(),
-            _scorer=Scorer(models, self._scored, frame.copy(deep=False), settings["missing"]),
+            _scorer=Scorer(
+                models, self._scored, frame.copy(deep=False), settings["missing"], rules
+            ),
         )
         if sample.clusters:
             _check_clusters(fit)
-        found = [*notes, *self._doubts(fit, own, labels, settings["se"])]
+        found = [*notes, *about_follow_ups(sample), *self._doubts(fit, own, labels, settings["se"])]
         return replace(fit, warnings=as_warnings(*found))
 
     def _doubts(self, fit: Fit, own: Mapping[str, Estimates], labels: Labels, se: str) -> list[str]:

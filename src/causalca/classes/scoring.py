@@ -1,6 +1,6 @@
 """Posterior class probabilities for the rows of any data."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ import pandas as pd
 from causalca.arrays import Floats, Mask, group_sums
 from causalca.classes.binding import bind
 from causalca.data.files import Missing, as_frame, missing_codes
+from causalca.data.filter_questions import with_fillings
 from causalca.data.sample import Columns, Sample, code_columns
 from causalca.engine.runtime import cores, using
 from causalca.model.table import Model
@@ -23,6 +24,7 @@ class Scorer:
     solutions: Sequence[tuple[Sample, Sequence[Floats]]]
     frame: pd.DataFrame
     missing: Missing
+    fillings: Sequence[Mapping[str, Any]]  # for the questions that do not apply to everyone
 
     @property
     def columns(self) -> list[str]:
@@ -47,6 +49,7 @@ class Scorer:
             n for m in self.models for n in m.spec.distals if n not in (*frame, *m.spec.covariates)
         ]
         columns = code_columns(frame.assign(**dict.fromkeys(unknown, np.nan)), names, missing)
+        columns = with_fillings(columns, self.fillings)
         found: dict[str, Floats] = {}
         with using(cores()):
             for j, model in enumerate(self.models):
@@ -61,6 +64,7 @@ class Scorer:
         names = self.columns
         frame = as_frame(data, names)
         columns = code_columns(frame, names, {n: missing_codes(self.missing, n) for n in frame})
+        columns = with_fillings(columns, self.fillings)
         total = np.zeros(len(frame))
         for j, model in enumerate(self.models):
             usable = _with_covariates(model, columns)

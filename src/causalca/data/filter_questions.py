@@ -6,7 +6,7 @@ among those who were asked. The filter question supplies that indicator.
 """
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -177,3 +177,27 @@ def skipped_rows(skips: Iterable[Skip], columns: Columns) -> Mask:
 
 def follow_ups(sample: Sample) -> list[FollowUp]:
     return [column for column in sample.columns.values() if isinstance(column, FollowUp)]
+
+
+def fillings(sample: Sample) -> list[dict[str, Any]]:
+    """Each rule by which blanks were filled, as plain data that a result can keep."""
+    return [
+        {"column": c.name, "filter": skip.filter, "levels": list(skip.levels), "value": c.constant}
+        for c in follow_ups(sample)
+        if c.constant is not None
+        for skip in c.skips
+    ]
+
+
+def with_fillings(columns: Columns, rules: Sequence[Mapping[str, Any]]) -> dict[str, Column]:
+    """Other people's columns, filled by the `fillings` of an analysis."""
+    result = dict(columns)
+    for rule in rules:
+        if rule["column"] not in columns or rule["filter"] not in columns:
+            continue
+        column = result[rule["column"]]
+        skipped = Skip(rule["filter"], tuple(rule["levels"])).rows(columns[rule["filter"]])
+        cells = np.append(column.values, np.nan)[column.codes].astype(object)
+        cells[skipped & (column.codes < 0)] = rule["value"]
+        result[column.name] = code_column(column.name, pd.Series(cells).infer_objects())
+    return result

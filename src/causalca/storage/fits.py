@@ -103,7 +103,8 @@ def _read_scorer(saved: Json, whole: Model, people: People) -> Scorer:
         blank = Sample({}, np.arange(1), np.ones(1), np.ones(1))
         frame, samples = absent, [absent if whole.spec.covariates else blank] * len(thetas[0])
     solutions = list(zip(samples, zip(*thetas, strict=True), strict=True))
-    return Scorer(models, solutions, frame, read_value(saved["settings"]["missing"]))
+    settings = read_named(saved["settings"])
+    return Scorer(models, solutions, frame, settings["missing"], settings.get("not_applicable", ()))
 
 
 def _write_estimates(own: Estimates) -> Json:
