@@ -100,10 +100,11 @@ class Classification:
         normal = np.linalg.qr(normal - normal.mean(0)).Q * np.sqrt(len(normal))
         jumps = np.zeros((len(normal), pull.shape[2]))
         for r, own in slopes:
-            posterior = np.maximum(step.posteriors[0][r], 1e-100)
-            moves = own.transpose(2, 0, 1) / posterior[..., None] @ root
+            # Each posterior moves in proportion to the draw. Moving its logarithm instead would
+            # send one that is near 0, and so has a huge standard error there, all the way to 1.
+            posterior, moves = step.posteriors[0][r], own.transpose(2, 0, 1) @ root
             top = np.arange(len(r)), posterior.argmax(1)
-            gaps, moves = np.log(posterior / posterior[top][:, None]), moves - moves[top][:, None]
+            gaps, moves = posterior - posterior[top][:, None], moves - moves[top][:, None]
             for i in np.flatnonzero((gaps + 4 * np.linalg.norm(moves, axis=2) > 0).any(1)):
                 jumps += pull[r[i], (gaps[i] + normal @ moves[i].T).argmax(1)]
         explained = jumps.T @ normal / len(normal)
