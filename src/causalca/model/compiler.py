@@ -1,6 +1,7 @@
 """A `Spec` and the data's columns to a `Model`."""
 
 from collections.abc import Mapping, Sequence
+from itertools import product
 
 import numpy as np
 
@@ -57,16 +58,17 @@ def assemble(spec: Spec, encoder: Encoder, responses: Mapping[str, Response]) ->
 
 def _describe(spec: Spec, name: str, sample: Sample) -> Response:
     """A response, together with the items that are tied to it."""
-    first, *others = columns = [
+    columns = [
         sample.columns[n] for n in (name, *(a for a, b in spec.aliases.items() if b == name))
     ]
-    for other in others:
+    asked = [column for column in columns if len(column.values)]
+    for first, other in product(asked[:1], asked[1:]):
         ours, theirs = scale_of(spec, first), scale_of(spec, other)
         common = set(map(label_key, first.levels)) & set(map(label_key, other.levels))
         few = len(common) < min(2, len(first.values), len(other.values))
         if ours is not theirs or (few and ours.family == "categorical"):
             raise ModelError(
-                f"'==' pairs '{name}' ({ours.name}) with '{other.name}' ({theirs.name}), but "
+                f"'==' pairs '{first.name}' ({ours.name}) with '{other.name}' ({theirs.name}), but "
                 "their scales or categories differ. List the items in the same order, and code "
                 "them alike."
             )

@@ -36,6 +36,13 @@ def pooled(columns: Sequence[Column]) -> Column:
     first = columns[0]
     if len(columns) == 1:
         return first
+    # A wave at which the item was not asked says nothing about its type or its categories.
+    asked = next((column for column in columns if len(column.values)), first)
+    columns = [
+        column if len(column.values) else replace(asked, name=column.name, codes=column.codes)
+        for column in columns
+    ]
+    first = columns[0]
     if all(column.numeric for column in columns):
         values = np.unique(np.concatenate([column.values for column in columns]))
         codes = [np.append(np.searchsorted(values, c.values), -1)[c.codes] for c in columns]
