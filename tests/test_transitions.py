@@ -55,7 +55,7 @@ def population(drift=0.0, dif=0.0, dropout=0.0, n=5000):
 @pytest.mark.parametrize("options", CORRECTED, ids=str)
 @pytest.mark.parametrize("tied", [True, False])
 def test_transition_tables_are_exact(tied, options):
-    data, truth = population(drift=0.3 * (not tied), dropout=0.2 * (options["method"] != "bch"))
+    data, truth = population(drift=0.3 * (not tied), dropout=0.2)
     fit = lca.fit(model(3, tied, "z"), data, **EXACT, **options, se="none")
     np.testing.assert_allclose(fit.transitions["estimate"], truth.ravel(), atol=1e-5)
     measurement = (6 if tied else 18) * (options["method"] == "one-step")
@@ -79,7 +79,7 @@ def test_full_standard_errors(monkeypatch, tied, options):
         fit = lca.fit(text, data, **EXACT, **options, se=se)
         return pd.concat([fit.transitions, fit.sizes, fit.coefficients])
 
-    data = population(dif=0.5 * tied, dropout=0.2 * (options["method"] != "bch"))[0]
+    data = population(dif=0.5 * tied, dropout=0.2)[0]
     check_influence(monkeypatch, analyse, data)
 
 
