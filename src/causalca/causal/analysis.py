@@ -28,7 +28,7 @@ from causalca.classes.structural import Plan, Solution, solve
 from causalca.data.sample import Sample
 from causalca.errors import Error
 from causalca.inference.estimates import Estimates
-from causalca.inference.sandwich import Quantity, Weights
+from causalca.inference.sandwich import EVERY_STEP, Quantity, Weights
 from causalca.inference.uncertainty import infer
 from causalca.model.spec import Spec, columns_of, written
 
@@ -239,7 +239,7 @@ class Analysis:
         notes += about_steps(builder.first, main, people.labels, people.earlier, fitter.shown)
         estimates = inference.estimates[MAIN]
         shifts = {t: (gap, self._shift(estimator, t, choice)) for t, gap in choice.rivals.items()}
-        if options.se == "full" and shifts:
+        if options.se in EVERY_STEP and shifts:
             cut = len(estimates.values) - estimator.parameters(main)
             extra = self._search_variance(estimator, choice, shifts, estimates.covariance, cut)
             inference.estimates[MAIN] = replace(estimates, within=estimates.within + extra)

@@ -76,7 +76,8 @@ def fit(
         starts: Random starts. By default, more are added until the best maximum is replicated.
         seed: For starts, imputation and resampling.
         prior: Pseudo-observations that keep probabilities off 0 (Latent GOLD's Bayes constant).
-        se: full (every step's uncertainty), robust (the last step's), hessian, bootstrap or none.
+        se: full (every step's uncertainty), linearized (the same, with no allowance for few or
+            unequal clusters), robust (the last step's), hessian, bootstrap or none.
         replicates: For the bootstrap; 500 by default.
         level: Of the intervals.
         jobs: Cores to use; all by default. Results do not depend on it.

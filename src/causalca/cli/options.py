@@ -118,7 +118,8 @@ class Estimation(Reading):
         starts: Random starts. By default, more are added until the best maximum is replicated.
         seed: For starts, imputation and resampling; 0 by default.
         prior: Pseudo-observations that keep probabilities off 0; 0 by default.
-        se: full (the default; every step's uncertainty), robust, hessian, bootstrap or none.
+        se: full (the default; every step's uncertainty), linearized (the same, with no allowance
+            for few or unequal clusters), robust, hessian, bootstrap or none.
         replicates: For the bootstrap; 500 by default.
         level: Of the intervals; 0.95 by default.
         jobs: Cores to use; all by default. Results do not depend on it.

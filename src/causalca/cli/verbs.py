@@ -43,6 +43,7 @@ def compare(
     model: Text = Text(),
     classes: Annotated[str | None, Parameter(group=MODEL)] = None,
     blrt: Annotated[int | None, Parameter(group=MODEL)] = None,
+    method: Annotated[str | None, Parameter(group=MODEL)] = None,
     estimation: Estimation = Estimation(),
     output: Output = Output(),
 ) -> None:
@@ -56,9 +57,12 @@ def compare(
     Args:
         classes: The numbers to try, as 1-6 (the default) or 2,3,5.
         blrt: Replicates for the bootstrap likelihood-ratio test; 0 (the default) leaves it out.
+        method: As in fit. By default distal outcomes have no say in the classes or their number;
+            one-step gives them one.
     """
     numbers = None if classes is None else parsing.ranges("--classes", classes)
-    arguments = given({"classes": numbers, "blrt": blrt}) | estimation.arguments(data)
+    arguments = given({"classes": numbers, "blrt": blrt, "method": method})
+    arguments |= estimation.arguments(data)
     output.check(lca.Comparison, [f"best.{name}" for name in _CLASSES], data + model.files)
     with estimation.on_cluster(blrt or 0):
         output.show(lca.compare(model.text({_UNNAMED: 1}), **arguments))

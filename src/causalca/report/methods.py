@@ -15,6 +15,7 @@ from causalca.result import Result
 
 _ERRORS = {
     "full": "Standard errors came from a sandwich estimator that covers every step of the analysis",
+    "linearized": "Standard errors came from Taylor linearisation of every step of the analysis",
     "robust": "Standard errors came from the last step's sandwich estimator",
     "hessian": "Standard errors came from the last step's observed information",
     "bootstrap": "Standard errors came from {replicates:,} bootstrap replicates of the analysis",
@@ -59,7 +60,8 @@ def _classes(result: Result, fit: Fit) -> Iterator[str]:
         yield f"{len(items)} item{'s' * (len(items) > 1)}{listed}."
     if isinstance(result, Comparison):
         yield f"We fitted models with {joined(result.table['classes'])} classes by maximum"
-        yield "likelihood from several random starts, and chose among them by BIC."
+        criterion = "design-based BIC" if "dbic" in result.table else "BIC"
+        yield f"likelihood from several random starts, and chose among them by {criterion}."
     elif isinstance(result, Approaches):
         yield f"We compared these approaches to estimation: {joined(result.results)}."
     else:

@@ -25,6 +25,7 @@ METHODS = {
 }
 _ERRORS = {
     "full": "they include the uncertainty of every step",
+    "linearized": "they include the uncertainty of every step, with no allowance for few clusters",
     "robust": "the last step's sandwich, which takes earlier steps as known",
     "hessian": "from the last step's Hessian, which takes earlier steps as known",
     "bootstrap": "from {replicates:,} bootstrap replicates of the whole analysis, of which "
@@ -152,7 +153,7 @@ def direct_effects(result: Effect | Mediation, by: str = "") -> Parts:
     else:
         said.append(f"There was no search for {'more' if said else 'DIF, and none was declared'}.")
     said += _confounders_dif(where(dif, source="confounding"), settings["treatment"])
-    if settings["se"] == "full" and len(result.rivals):
+    if settings["se"] in ("full", "linearized") and len(result.rivals):
         said.append(
             "The intervals are widened for direct effects that the search may have missed or "
             "wrongly chosen."
