@@ -11,13 +11,12 @@ from dataclasses import replace
 import pandas as pd
 
 from causalca.classes import doubts
-from causalca.classes.inputs import read_samples
 from causalca.classes.measurement import Fitter, Reference
 from causalca.classes.options import METHODS, Options
 from causalca.classes.planning import dif_terms
 from causalca.classes.step import Step
 from causalca.classes.structural import Plan
-from causalca.data.sample import Sample
+from causalca.data.sample import Sample, build_sample
 from causalca.inference.sandwich import Weights
 from causalca.model.spec import Spec
 
@@ -41,7 +40,7 @@ def shown_classes(
         model = _measurement_model(spec, name)
         fitter = Fitter(sample, options, earlier)
         if sample.left_out:
-            (everyone,) = read_samples([frame], model, (), options)
+            everyone = build_sample(frame, model.columns, options.roles, options.missing)
             in_everyone = Fitter(everyone, options, earlier).measure(
                 model, everyone, Weights(everyone.weights)
             )
@@ -77,8 +76,4 @@ def _measurement_model(spec: Spec, name: str) -> Spec:
     model = spec.measurement(*spec.tied(name))
     for each in model.names:
         model = model.predicting(each, dif_terms(model))
-    return replace(
-        model,
-        nominal=tuple(column for column in spec.nominal if column in model.columns),
-        scales=tuple(scale for scale in spec.scales if scale.name in model.columns),
-    )
+    return model
