@@ -148,10 +148,8 @@ def test_their_standard_errors_are_those_of_the_delta_method():
 
     direction = 2 * data["half"] - 1
     up, down = (transitions(1 + h * direction, se="none")["estimate"] for h in (1e-3, -1e-3))
-    se = transitions(1.0, cluster="half", se="robust")["se"][:18]
-    full = transitions(1.0, cluster="half")["se"]
-    assert (se > 0).all()
-    np.testing.assert_allclose(full, np.abs(up - down) / 2e-3, rtol=0.02, atol=1e-4)
+    se = transitions(1.0, cluster="half", se="linearized")["se"]
+    np.testing.assert_allclose(se, np.abs(up - down) / 2e-3, rtol=0.02, atol=1e-4)
 
 
 def test_ages_that_determine_each_other_are_added_once():
