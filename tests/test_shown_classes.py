@@ -75,3 +75,27 @@ def test_a_cell_without_one_class_stops_neither_the_analysis_nor_a_replicate(ass
     assert result.settings["failed_replicates"] == 0
     differences = result.effects.query("contrast == 'difference'")
     assert (differences["estimate"] / differences["se"]).abs().max() < 3
+
+
+def test_a_maximum_that_few_starts_reach_is_found_by_every_seed():
+    """Skewed weights make a class of careless answers the best fourth one, by a narrow lead."""
+    profiles = np.array(
+        [
+            [0.01, 0.07, 0.08, 0.03, 0.07, 0.01],
+            [0.1, 0.9, 0.7, 0.55, 0.15, 0.02],
+            [0.65, 0.97, 0.9, 0.9, 0.75, 0.55],
+            [0.1, 0.1, 0.45, 0.3, 0.5, 0.15],
+        ]
+    )
+    rng, n = np.random.default_rng(1), 12_000
+    for _ in range(5):  # few samples have such a maximum, and the fifth does
+        c = rng.normal(size=n).round(1)
+        pull = 0.6 * (rng.random(n) < expit(c - 2)) + 0.2 * c
+        logits = np.log([0.65, 0.26, 0.05, 0.04]) + np.outer(pull, [0, 1, 1.5, 1])
+        chances = profiles[(logits + rng.gumbel(size=(n, 4))).argmax(1)]
+        chances[rng.random(n) < 0.01] = 0.5
+        data = pd.DataFrame(1 * (rng.random((n, 6)) < chances), columns=ITEMS)
+        data["w"] = rng.lognormal(size=n)
+    model = MODEL.replace("3", "4", 1)
+    logliks = [lca.fit(model, data, weights="w", seed=seed, se="none").loglik for seed in range(6)]
+    assert np.ptp(logliks) < 0.01

@@ -22,6 +22,7 @@ _SAME = 50  # two log-likelihoods closer than this are one maximum
 _NEAR = 3000  # a roughly converged start this close to the best may yet pass it
 _FAR = 30_000
 _CHANCE = 20.0  # what a class that fits only noise can gain
+_WIDER = 3.0  # times the usual distance of a start from the margins
 _TASK = 200_000  # the cost of a pass, summed over the rounds that one task should have
 
 
@@ -64,6 +65,7 @@ def search(
     piloted = _by_pilots(graph, pilots, known, first, margins, rule) if pilots else None
     thetas, values = piloted or _run(graph, np.vstack([known, first]), rule)
     polished = np.full(len(values), piloted is not None)
+    widened = False
     while True:
         rugged = starts is None and (values > values.max() - _SAME * rough).mean() < _EASY
         if rugged:
@@ -83,10 +85,18 @@ def search(
             thetas[again], values[again] = _run(graph, thetas[again], _exact(graph))
             polished[again] = True
         reached = int((values > values.max() - _SAME * rough).sum())
-        if len(values) >= most or (reached >= REPLICATED and not (rugged and len(values) < cheap)):
+        # Where noise decides between maxima, the highest often has a small class with an extreme
+        # profile. Few starts near the margins lead there, so one batch starts further out.
+        contested = (values > values.max() - _CHANCE * unit).sum() > reached
+        widen = contested and not widened and len(values) < cheap
+        settled = reached >= REPLICATED and not (rugged and len(values) < cheap)
+        if len(values) >= most or (settled and not widen):
             break
         batch = min(len(values), most - len(values))
-        more, heights = _run(graph, starting.scattered(graph, margins, batch, rng), rule)
+        fresh = starting.scattered(graph, margins, batch, rng)
+        if widen:
+            fresh, widened = margins + _WIDER * (fresh - margins), True
+        more, heights = _run(graph, fresh, rule)
         thetas, values = np.vstack([thetas, more]), np.append(values, heights)
         polished = np.append(polished, np.zeros(batch, bool))
     theta = origin.copy()
