@@ -118,6 +118,7 @@ DOSES = THREE_WAVES + "b ~ a + d1; c ~ b + d2"
 def test_a_persistent_treatment_that_does_nothing_has_no_effect_at_any_wave(numeric):
     fit = lca.fit(DOSES, three_waves(numeric, n=2500)[0])
     assert fit.settings["added_terms"] == {"model of a": ["d1"], "model of d2": ["b", "a", "d1"]}
+    assert "d2" in set(fit.coefficients["term"])
     assert max(*z_values(fit, "b", "d1"), *z_values(fit, "c", "d2")) < 3
 
 

@@ -28,8 +28,12 @@ def compile_model(spec: Spec, sample: Sample, like: Sequence[Model] = ()) -> Mod
         for line in model.spec.dif
         for covariate in line.term
     }
-    # An observed mediator is a predictor too, on the same scale.
-    factors = [*spec.nominal, *(name for name in spec.distals if responses[name].levels)]
+    # An observed mediator is a predictor too, on the same scale. Two ordered numbers stay numbers.
+    factors = list(spec.nominal)
+    for name in spec.distals:
+        levels = responses[name].levels
+        if levels and not (responses[name].scale.ranked and len(levels) == 2):
+            factors.append(name)
     encoder = Encoder(sample.columns, sample.frequencies, factors, shared)
     return assemble(spec, encoder, responses)
 
