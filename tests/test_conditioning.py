@@ -225,3 +225,17 @@ def test_residuals_and_refine_take_tied_waves():
     refined = fit.refine("sex")
     assert list(refined.steps["statement"]) == ["a5 ~ sex"]
     assert refined.loglik == pytest.approx(with_.loglik, abs=1e-4)
+
+
+def test_nested_fits_differ_only_by_the_terms_that_were_written(two_waves):
+    small, large = (lca.fit(text, two_waves) for text in (TWO_WAVES, f"{TWO_WAVES} + drug"))
+    tests = lca.compare_nested(small, large)
+    assert list(tests["df"]) == [2, 2]
+    assert (tests["p"] > 0.01).all()
+
+
+def test_compare_adds_the_terms_that_fit_adds(two_waves):
+    data, text = two_waves.head(2000), f"{TWO_WAVES} + drug"
+    comparison = lca.compare(text, data, [1, 3], se="none")
+    assert comparison.settings["added_terms"] == {"model of a": ["drug"]}
+    assert comparison.fits[3].loglik == pytest.approx(lca.fit(text, data, se="none").loglik)

@@ -9,6 +9,7 @@ import pandas as pd
 
 from causalca.classes import design_criteria, goodness
 from causalca.classes.bootstrap_test import bootstrap_test
+from causalca.classes.conditioning import conditioned
 from causalca.classes.fit_result import Fit
 from causalca.classes.fitting import default_method, estimate, numbered, read_model, samples_for
 from causalca.classes.inputs import read_frames
@@ -101,6 +102,10 @@ def compare(
     with using(options.threads):
         stepwise = bool(spec.outcomes) if method is None else METHODS[method].stepwise
         samples = samples_for(frames, spec, options, stepwise)
+        widest, samples, cautions = conditioned(
+            spec.with_classes(wanted[-1]), samples, options, method
+        )
+        spec = replace(widest, variables=spec.variables)
         method = method or default_method(spec, samples[0])
         assignment = assignment_for(method, None)
         check_size(spec.with_classes(wanted[-1]), samples[0].columns)
@@ -145,7 +150,7 @@ def compare(
                 row |= vuong(*pair, samples[0])
                 row["blrt_p"] = bootstrap_test(*pair, samples[0], blrt, options) if blrt else np.nan
             rows.append(row)
-    notes = [f"{k} classes: {failures[k]}" for k in wanted if k in failures]
+    notes = cautions + [f"{k} classes: {failures[k]}" for k in wanted if k in failures]
     notes += [f"{k} classes: only the measurement model was fitted." for k in fits if k in failures]
     # Boundary estimates are routine with too many classes, and stay on each fit.
     raised = ((k, str(doubt)) for k, fit in fits.items() for doubt in fit.warnings)

@@ -8,8 +8,10 @@ import pandas as pd
 from scipy.special import chdtrc, fdtrc
 
 from causalca.arrays import Floats
+from causalca.classes.conditioning import with_added_terms
 from causalca.classes.fit_result import Fit
-from causalca.classes.measurement import best_match
+from causalca.classes.profiles import best_match
+from causalca.classes.residuals import refit
 from causalca.data.sample import Sample
 from causalca.errors import OptionError
 from causalca.inference.effective_df import AMPLE, standardising
@@ -32,6 +34,7 @@ def compare_nested(first: Fit, second: Fit) -> pd.DataFrame:
     if not (isinstance(first, Fit) and isinstance(second, Fit)):
         raise OptionError("`compare_nested` takes two results of `fit`.")
     small, large = sorted((first, second), key=lambda fit: len(fit._model))
+    small = _with_the_added_terms(small, large)
     sources = large._model.sources(small._model)
     _check_nested(small, large, set(sources.tolist()))
     df = len(sources) - len(small._model)
@@ -53,6 +56,15 @@ def compare_nested(first: Fit, second: Fit) -> pd.DataFrame:
     table = pd.DataFrame(rows, columns=_COLUMNS)
     table.loc[table["denominator_df"] >= AMPLE / 2, "denominator_df"] = np.inf
     return table
+
+
+def _with_the_added_terms(small: Fit, large: Fit) -> Fit:
+    """The smaller model, refitted so that only the terms that the user wrote are tested."""
+    spec = with_added_terms(small._model.spec, large._model.spec, large.settings["added_terms"])
+    comparable = small._model.classes == large._model.classes and small.n == large.n
+    if spec == small._model.spec or not (comparable and _same_answers(small, large)):
+        return small
+    return refit(small, spec, large._scorer.frame)
 
 
 def _ratio_test(
