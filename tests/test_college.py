@@ -5,7 +5,7 @@ from shared_files import COLLEGE, COLLEGE_CONFOUNDERS, COLLEGE_DIF, study
 
 import causalca as lca
 
-AS_IN_THE_PAPER = {"dif": "declared", "step_one": "unweighted"}
+AS_IN_THE_PAPER = {"dif": "declared", "step_one": "unweighted", "terms": "declared"}
 ESTIMATORS = [("three-step", "proportional"), ("three-step", "modal"), ("naive", "modal")]
 
 
@@ -50,7 +50,9 @@ def test_estimating_the_scores_narrows_the_standard_error(college):
 
 
 def test_default_settings_find_the_two_items(college):
-    result = lca.effect(COLLEGE, college, "college", COLLEGE_CONFOUNDERS)
+    searched = lca.effect(COLLEGE, college, "college", COLLEGE_CONFOUNDERS)
+    assert sorted(searched.dif["item"]) == ["alcohol", "cigarettes"]
+    result = lca.effect(COLLEGE, college, "college", COLLEGE_CONFOUNDERS, terms="declared")
     assert sorted(result.dif["item"]) == ["alcohol", "cigarettes"]
     assert result.settings["step_one"] == "weighted"
     assert on_class_2(result)["estimate"] == pytest.approx(-0.0818, abs=0.0005)

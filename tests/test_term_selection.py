@@ -204,3 +204,13 @@ def test_no_knot_is_one_persons_value(formula):
     own = data[coding.covariate.name].drop_duplicates(keep=False).to_numpy()
     assert np.abs(knots[:, None] - own).min() > 1e-6
     assert (np.diff(knots) > 0).all()
+
+
+def test_a_separated_predictor_is_named_beside_items_at_the_boundary():
+    rng = np.random.default_rng(6)
+    data = people(rng, 2000).assign(ward=lambda d: (d["age"] > 1) * 1)
+    x = np.where(data["ward"], 0, rng.integers(0, 3, 2000))
+    data = with_items(rng, data, x).assign(y0=(x > 0) * 1, y5=(x == 2) * 1)
+    said = " ".join(map(str, lca.fit(f"{MODEL}; x ~ sex + ward", data).warnings))
+    assert "predictor (x ~ ward)" in said
+    assert "y0 = " in said

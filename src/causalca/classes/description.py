@@ -228,8 +228,14 @@ class FitBuilder:
                 "Other parameter values fit these data just as well, so the estimates are not "
                 "unique and have no standard errors. Use fewer classes or terms."
             )
+        remedy = "" if fit.settings["prior"] else "; prior=1 keeps them off it"
+        if separated := fit._separated():
+            found.append(
+                f"Separation: some class or answer never occurs at some values of a predictor "
+                f"({'; '.join(separated)}). Those coefficients are at the boundary, and are held "
+                f"there for the standard errors{remedy}."
+            )
         if held := fit._at_boundary():
-            remedy = "" if fit.settings["prior"] else "; prior=1 keeps them off it"
             named = "; ".join(held[:3]) + (f"; and {len(held) - 3} more" if len(held) > 3 else "")
             found.append(
                 f"Some probabilities are at the boundary of 0 or 1 ({named}). They are "

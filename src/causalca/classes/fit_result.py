@@ -22,9 +22,11 @@ from causalca.inference.estimates import (
     probabilities,
 )
 from causalca.model.scales import bounds
-from causalca.model.table import VARIANCE, Labels, Model
+from causalca.model.table import COVARIANCE, INTERCEPT, VARIANCE, Labels, Model
 from causalca.result import Result, labelled
 lazy from causalca.classes.residuals import refine, residuals
+
+_NO_PREDICTOR = (INTERCEPT, VARIANCE, COVARIANCE)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -282,7 +284,7 @@ class Fit(Result):
         return self._estimates["coefficients"].holding(self._held())
 
     def _at_boundary(self) -> list[str]:
-        """The probabilities that are 0 or, failing those, the coefficients that are held."""
+        """The probabilities that are 0 or, failing those, the intercepts that are held."""
         found = []
         for name, labels in self._labels.items():
             values = self._estimates[f"profiles {name}"].values.reshape(len(labels), -1)
@@ -292,8 +294,16 @@ class Fit(Result):
                     found.append(f"{cells[c][0]} = {cells[c][1]} in class {labels[k]}")
         if found or not self._boundary.size:
             return found
-        names = zip(self._model.full_names(self._labels), self._held(), strict=True)
-        return [name for name, held in names if held]
+        rows = zip(
+            self._model.full_names(self._labels), self._model.parameters, self._held(), strict=True
+        )
+        return [name for name, row, held in rows if held and row.column in _NO_PREDICTOR]
+
+    def _separated(self) -> list[str]:
+        """The predictors with an infinite coefficient, each as `response ~ column`."""
+        rows = (row for row, held in zip(self._model.parameters, self._held(), strict=True) if held)
+        slopes = (row for row in rows if row.column not in _NO_PREDICTOR)
+        return list(dict.fromkeys(f"{row.response[0]} ~ {row.column}" for row in slopes))
 
 
 def class_axes(model: Model) -> dict[str, tuple[str, ...]]:

@@ -210,7 +210,8 @@ class _Search:
             if others or not is_linear(covariate) or covariate.name in self.scores:
                 continue
             if not self.encoder.coding(covariate).levels:
-                yield from ((shape,) for shape in _shapes_of(self.encoder.columns[covariate.name]))
+                column = self.encoder.columns[covariate.name]
+                yield from ((shape,) for shape in _shapes_of(column))
 
     def _products(self, terms: Sequence[Term]) -> Iterator[Term]:
         """Of two variables, and of three once each pair of them has its product."""
@@ -292,7 +293,7 @@ def _shapes_of(column: Column) -> Iterator[Covariate]:
     name, values = column.name, column.values
     if len(values) <= 2:
         return
-    if len(values) <= _MOST_LEVELS and 2 * len(values) <= len(column.codes):
+    if len(values) <= _MOST_LEVELS:
         yield Covariate(name, "C")
     if len(values) > 3:
         yield Covariate(name, "poly", 2)

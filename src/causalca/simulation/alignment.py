@@ -96,7 +96,7 @@ def _table(source: Population, result: Any, keys: list[str]) -> pd.DataFrame:
     if wanted == "effects":
         names = new_names(source, found, result.settings["outcome"])
         return table.assign(latent_class=[names[label] for label in table["latent_class"]])
-    # Paths are logits against the last class, so renaming the classes afterwards cannot align them.
+    # Paths are logits against one class, so renaming the classes afterwards cannot align them.
     for name, labels in found._labels.items():
         if tuple(new_names(source, found, name)) != labels or labels != source._labels[name]:
             raise EstimationError(f"The classes of '{name}' are not in the population's order.")

@@ -102,9 +102,13 @@ class Population:
         """The total, direct and indirect effects, which `mediate` estimates."""
         return _as_truth(self._mediation(treatment, treated, control).effects())
 
-    def paths(self, treatment: str, treated: Any = None, control: Any = None) -> pd.DataFrame:
+    def paths(
+        self, treatment: str, treated: Any = None, control: Any = None, reference: str = "first"
+    ) -> pd.DataFrame:
         """The a-, b- and c-paths, and Equation 3 if it applies, as in a mediation's `paths`."""
-        return _as_truth(self._mediation(treatment, treated, control).paths())
+        reference = choose("reference", reference, ("first", "last"))
+        tables = replace(self._mediation(treatment, treated, control), reference=reference)
+        return _as_truth(tables.paths())
 
     def __repr__(self) -> str:
         return "A population of the model\n  " + self.model.replace("\n", "\n  ")
