@@ -63,6 +63,17 @@ def test_standard_errors_beside_a_negative_mean_count(monkeypatch):
     check_influence(monkeypatch, analyse, drinks(seed))
 
 
+def test_a_count_with_an_extreme_covariate_value_in_a_class_of_abstainers():
+    """That person's negative weight in the other classes leaves the log link with no solution."""
+    data = drinks(1)
+    data["income"] = np.random.default_rng(5).normal(size=len(data)) + 0.02 * data["d"]
+    data.loc[data[ITEMS].sum(axis=1).eq(0).idxmax(), "income"] = 40.5
+    fit = lca.fit(f"{MODEL}; d ~ x + income; count: d", data, terms="declared", **QUICK)
+    found = fit.distal.sort_values("estimate")
+    assert (np.abs(found["estimate"] - [0, 3, 8]) < 2.5 * found["se"]).all()
+    assert found["se"].max() < 1
+
+
 @pytest.mark.parametrize("scale", ["count", "continuous"])
 def test_a_cell_with_a_negative_size_gets_a_wide_interval(scale):
     """No one of the third class is in the rare category, whose members' answers are typical."""

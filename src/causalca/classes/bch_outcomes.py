@@ -5,7 +5,7 @@ outcome's distribution. The normal or Poisson likelihood only supplies these equ
 weights can leave it without a maximum.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -13,7 +13,7 @@ import numpy as np
 from causalca.arrays import Floats, Ints
 from causalca.classes.pseudolikelihood import Part
 from causalca.engine.factors import Items
-from causalca.engine.family import Family
+from causalca.engine.family import Family, OutOfBounds
 from causalca.engine.likelihood import Pseudocounts
 from causalca.engine.newton import Maximum, Point, maximise
 from causalca.engine.normal import LeastSquares, Normal
@@ -22,6 +22,7 @@ from causalca.errors import EstimationError
 from causalca.model.table import COVARIANCE, VARIANCE, Equation, Model
 
 _UNBOUNDED = 60.0  # a log ratio of means that only a likelihood with no maximum reaches
+_MOST_STRAYS = 10  # steps out of the concave region, each of which is then shortened
 
 
 class _Diverged(Exception):
@@ -78,11 +79,13 @@ def _fit_continuous(
 def _fit_count(
     name: str, part: Part, prior: Sequence[Pseudocounts], start: Floats, free: Ints
 ) -> tuple[Maximum, Part]:
-    """In a class of abstainers, half of all samples have a negative weighted mean.
+    """The log link if it gives a solution, or else one that is linear outside two knots.
 
-    No log gives that, so the link then turns linear below a small mean, the knot. The estimate and
-    its standard error are those of the weighted mean, and tables show it as 0. The knot starts
-    below the standard error of the overall mean, and rises until the equations have a solution.
+    In a class of abstainers, half of all samples have a negative weighted mean, which no log gives.
+    Below the lower knot the estimate and its standard error are those of the weighted mean, and
+    tables show it as 0. The upper knot is for a negative weight on an extreme covariate value,
+    which would send that person's mean to infinity. The knots close in until there is a solution,
+    and end in the identity link, which always has one.
     """
     outcome = outcome_of(part)
     (block,) = outcome.blocks
@@ -90,11 +93,12 @@ def _fit_count(
     counts = block.outcomes[outcome.codes[0], 0]
     seen = ~np.isnan(counts)
     counts, people = counts[seen], np.abs(part.counts[seen])
-    standard_error = float(np.sqrt(np.cov(counts, aweights=people, ddof=0) / people.sum()))
+    mean = float(np.average(counts, weights=people))
+    se = min(float(np.sqrt(np.cov(counts, aweights=people, ddof=0) / people.sum())), mean)
     at_boundary = []  # as when no one in some category has the outcome, which no link can help
-    for knot in (0.0, *standard_error * 4.0 ** np.arange(-1, 4)):
-        linked = _with_block(part, replace(block, knot=knot))
-        objective = _Objective(linked, prior, start, free, _UNBOUNDED)
+    for knots in None, (se / 4, np.inf), (se, 4 * mean), (se, mean), (mean, mean):
+        linked = _with_block(part, replace(block, knots=knots))
+        objective = _guarded(_Objective(linked, prior, start, free), start, free)
         try:
             maximum = maximise(objective, start, part.counts, free)
         except _Diverged:
@@ -121,14 +125,9 @@ class _Objective:
     """
 
     def __init__(
-        self,
-        part: Part,
-        prior: Sequence[Pseudocounts],
-        origin: Floats,
-        means: Ints,
-        limit: float = np.inf,
+        self, part: Part, prior: Sequence[Pseudocounts], origin: Floats, means: Ints
     ) -> None:
-        self.part, self.prior, self.origin, self.limit = part, prior, origin, limit
+        self.part, self.prior, self.origin = part, prior, origin
         information = part.likelihood.point(origin, part.counts, prior).information
         values, vectors = np.linalg.eigh(information[np.ix_(means, means)])
         upwards = values < -1e-9 * values.max()
@@ -136,8 +135,6 @@ class _Objective:
         self.penalty[np.ix_(means, means)] = (vectors * (-2 * values * upwards)) @ vectors.T
 
     def __call__(self, theta: Floats) -> Point:
-        if np.abs(theta - self.origin).max() > self.limit:
-            raise _Diverged
         point = self.part.likelihood.point(theta, self.part.counts, self.prior)
         pull = self.penalty @ (theta - self.origin)
         return Point(
@@ -147,6 +144,24 @@ class _Objective:
             point.information + self.penalty,
             point.complete + self.penalty,
         )
+
+
+def _guarded(objective: _Objective, start: Floats, free: Ints) -> Callable[[Floats], Point]:
+    """Keeps Newton's method where the objective is concave, and ends a climb that has no top."""
+    strays = 0
+
+    def guarded(theta: Floats) -> Point:
+        nonlocal strays
+        if strays > _MOST_STRAYS or np.abs(theta - start).max() > _UNBOUNDED:
+            raise _Diverged
+        point = objective(theta)
+        curvature = np.linalg.eigvalsh(point.information[np.ix_(free, free)])
+        if curvature[0] < -1e-6 * curvature[-1]:
+            strays += 1
+            raise OutOfBounds
+        return point
+
+    return guarded
 
 
 def _with_block(part: Part, block: Family) -> Part:

@@ -11,18 +11,18 @@ from causalca.engine.family import Family
 
 @dataclass(frozen=True, eq=False)
 class Poisson(Family):
-    # Below this mean the inverse link follows its tangent, so it can be negative. The result is a
-    # quasi-likelihood, whose score is still (count - mean) * covariate.
-    knot: float = 0.0
+    # Outside these two means the inverse link follows its tangent, so it can be negative. The
+    # result is a quasi-likelihood, whose score is still (count - mean) * covariate.
+    knots: tuple[float, float] | None = None
 
     def _moments(self, rate: Floats) -> tuple[Floats, Floats, Floats]:
         """The cumulant function, its derivative (the mean) and its second derivative."""
-        if not self.knot:
+        if self.knots is None:
             mean = np.exp(rate)
             return mean, mean, mean
-        below = np.minimum(rate - np.log(self.knot), 0.0)
-        slope = np.exp(rate - below)
-        return slope * (1 + below + below**2 / 2), slope * (1 + below), slope
+        inside = rate.clip(*np.log(self.knots))
+        slope, beyond = np.exp(inside), rate - inside
+        return slope * (1 + beyond + beyond**2 / 2), slope * (1 + beyond), slope
 
     def _rates(self, theta: Floats, unit: Ints) -> tuple[Floats, Floats]:
         """Log means (states, rows), and each term's covariate (terms, rows)."""
