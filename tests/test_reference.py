@@ -527,7 +527,10 @@ def test_a_distal_outcome_matches_a_manual_run(run, lines):
     data, expected = reference("mplus-ml3-covariate-distal-lsay")
     printed, covariates = expected[run], ["female", "mothed"]
     data[covariates] -= data.dropna(subset=covariates)[covariates].mean()
-    fit = as_mplus(lca.fit(f"c(4) =~ {MATHS}; {lines}", data, **THREE_STEP), expected["step1"])
+    fit = as_mplus(
+        lca.fit(f"c(4) =~ {MATHS}; {lines}", data, terms="declared", **THREE_STEP),
+        expected["step1"],
+    )
     assert (fit.n, fit.n_parameters) == (printed["n"], printed["n_parameters"])
     assert_continuous(fit, printed)
     assert_structure(fit, printed["parameters"])
@@ -552,7 +555,9 @@ def test_two_distal_outcomes_match_a_manual_bch_run():
         mathirt ~~ mathjob
         continuous: mathirt + mathjob | c
     """
-    fit = as_mplus(lca.fit(model, data, "bch", "modal", se="robust"), expected["step1"])
+    fit = as_mplus(
+        lca.fit(model, data, "bch", "modal", terms="declared", se="robust"), expected["step1"]
+    )
     assert (fit.n, fit.n_parameters) == (printed["n"], printed["n_parameters"])
     assert_probabilities(by_class(fit.sizes, "c").ravel(), printed["class_sizes"])
     assert_continuous(fit, printed)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from causalca.arrays import Floats, Ints, group_sums
+from causalca.arrays import Floats, Ints, chunks, group_sums
 from causalca.causal.arms import read_arms
 from causalca.causal.balance import Diagnostics, Exposure
 from causalca.causal.dif_search import Choice
@@ -32,6 +32,7 @@ from causalca.classes.structural import Solution
 from causalca.data.columns import Column
 from causalca.data.sample import Sample
 from causalca.errors import EstimationError, ModelError, OptionError
+from causalca.inference.response import LEAST_CHANCE, MATERIAL
 from causalca.inference.sandwich import Jacobians, Quantity, Stage, added
 from causalca.model.formula import parse_terms
 from causalca.model.responses import scale_of
@@ -66,7 +67,9 @@ def class_effect(given: Mapping[str, Any], options: Options, method: str) -> Eff
     frames = read_frames(given["data"], [*spec.columns, *needed], options)
 
     def select(sample: Sample) -> Sample:
-        return sample.keep_complete([outcome, *needed] if options.imputations == 0 else [outcome])
+        # People without the outcome stay in, since the effect is for them too.
+        sample = sample.keep_complete([outcome] if options.terms == "declared" else [])
+        return sample.keep_complete(needed if options.imputations == 0 else [])
 
     samples = read_samples(frames, spec, needed, options, select)
     samples = complete(samples, spec, [*before, *after], needed, options)
@@ -86,7 +89,11 @@ def class_effect(given: Mapping[str, Any], options: Options, method: str) -> Eff
     diagnostics = Diagnostics(arms, names, [*spec.nominal, *factors_of([*before, *after])])
     estimator = _Means(treatment, outcome, adjust)
 
+    dropout_notes: list[str] = []
+
     def further(solution: Solution, sample: Sample) -> dict[str, Quantity]:
+        if sample is samples[0]:
+            dropout_notes.extend(_about_dropout(solution, sample, outcome))
         if sample in samples:
             diagnostics.add(estimator.exposure(solution, sample))
         return {"means": estimator.estimate(solution, sample)}
@@ -102,8 +109,9 @@ def class_effect(given: Mapping[str, Any], options: Options, method: str) -> Eff
     if not adjust.weighted:
         f, w = samples[0].frequencies, samples[0].weights
         people = sizes["n"].to_numpy() * (f @ w) ** 2 / (f @ w**2) / f.sum()
+    people = people * np.average(samples[0].has_all([outcome]), weights=samples[0].frequencies)
     tables, notes = main_tables(estimates["means"], layout, people, fit, options.se)
-    notes += diagnostics.doubts(balance, adjust.weighted)
+    notes += diagnostics.doubts(balance, adjust.weighted) + dropout_notes
     settings = {
         "treatment": treatment,
         "outcome": outcome,
@@ -134,6 +142,18 @@ def class_effect(given: Mapping[str, Any], options: Options, method: str) -> Eff
         sample_sizes=sizes,
         item_effects=None,
     )
+
+
+def _about_dropout(solution: Solution, sample: Sample, outcome: str) -> list[str]:
+    for dropout in solution.dropouts.values():
+        stranded = dropout.chances.min(1) < LEAST_CHANCE
+        if np.average(stranded, weights=sample.frequencies) > MATERIAL:
+            return [
+                f"{sample.frequencies[stranded].sum():,.0f} people have less than a 1% chance of "
+                f"having '{outcome}', so almost no one can stand for them. Remove their rows, and "
+                "the effect is for the other people."
+            ]
+    return []
 
 
 def _check_options(given: Mapping[str, Any], method: str) -> str:
@@ -184,57 +204,22 @@ class _Means:
         return Exposure(sample, member, 1 / np.maximum(scores.T, 1e-12), scores, everyone, everyone)
 
     def estimate(self, solution: Solution, sample: Sample) -> Quantity:
-        step, f, rows = solution.structure, sample.frequencies, np.arange(len(sample))
+        step, chances = solution.structure, self._chances(solution)
         doubts.check_unique(step)
-        (factor,) = step.bound.distals
-        chances = self._chances(solution)
-        theta = np.append(step.theta, 0.0)
-        (block,), unit = factor.blocks, factor.units[0][step.bound.record]
-        people, e = f * step.weights.values, chances.at(rows)
-        if (e[people > 0] < 1e-6).any():
+        present = sample.frequencies * step.weights.values > 0
+        if self.adjust.weighted and (chances.at(np.flatnonzero(present)) < 1e-6).any():
             raise EstimationError(
                 f"Some people have no chance of one class of '{self.treatment}', given their "
                 "confounders, so the classes cannot be compared. Merge rare categories, or use "
-                "prior=1."
+                "adjust='regression' or prior=1."
             )
-        units, modelled, size = len(block.design), self.adjust.modelled, len(step.theta)
+        (factor,) = step.bound.distals
+        (block,) = factor.blocks
         averaged = class_means(step, block, factor.units[0], np.eye(len(block.loadings())), sample)
         if not self.adjust.weighted:
             return averaged
-        cells = len(block.loadings())
-        fitted = block.means(theta, np.arange(units))[0].transpose(2, 0, 1)[unit] * modelled
-        each = solution.classifications[self.treatment]
-        y = answers(step.model, sample.columns[self.outcome], rows)
-        y = np.eye(cells)[y] if self.outcome in step.model.categories else y[:, None]
-        record = each.step.bound.record
-        evidence = each.bch()[record]
-        weights = evidence / e * people[:, None]
-        totals = weights.sum(0)
-        corrections = np.einsum("rk,rkc->kc", weights, y[:, None] - fitted) / totals[:, None]
-        residuals = (y[:, None] - fitted - corrections) / e[..., None]
-
-        def terms(r: Ints) -> Floats:
-            return (evidence[r, :, None] * residuals[r]).reshape(len(r), -1)
-
-        def cross() -> Jacobians:
-            pulls = group_sums(chances.unit, weights[..., None] * residuals, len(chances.values))
-            by_cell = [chances.jacobian(pull) for pull in pulls.transpose(2, 0, 1)]
-            own = -np.stack(by_cell, 1).reshape(-1, size)
-            if modelled:
-                own -= block.average(theta, group_sums(unit, weights, units).T)[1].reshape(-1, size)
-            # Each class's evidence moves only that class's equations.
-            spread = np.einsum(
-                "rkc,ks->rskc", residuals * people[:, None, None], np.eye(len(totals))
-            )
-            spread = group_sums(record, spread.reshape(*e.shape, -1), len(each.assigned))
-            if solution.plan.method == "naive":
-                return added({step.stage: own}, each.rule_cross(spread, sample))
-            products = group_sums(
-                each.group, each.bch()[:, :, None, None] * spread[:, None], len(each.errors)
-            )
-            return added({step.stage: own}, each.bch_cross(products))
-
-        stage = Stage(terms, step.weights, np.diag(1 / totals.repeat(cells)), cross)
+        corrections, stage = self._weighted_residuals(solution, sample, chances)
+        modelled = self.adjust.modelled
 
         def jacobians() -> Jacobians:
             return {stage: np.eye(corrections.size), **(averaged.jacobians() if modelled else {})}
@@ -242,4 +227,60 @@ class _Means:
         def last() -> tuple[Stage, ...]:
             return tuple(each for each in jacobians() if each is not step.stage)
 
-        return Quantity(averaged.values * modelled + corrections.ravel(), jacobians, last)
+        values = averaged.values + corrections if modelled else corrections
+        return Quantity(values, jacobians, last)
+
+    def _weighted_residuals(
+        self, solution: Solution, sample: Sample, chances: Prediction
+    ) -> tuple[Floats, Stage]:
+        """Each class's mean of y - m[k](C) under the weights B[k] R / (e[k](C) P(R = 1)).
+
+        B is the BCH weight, e the chance of the class, and R having the outcome. The prediction m
+        is 0 without an outcome model.
+        """
+        step, rows = solution.structure, np.arange(len(sample))
+        (factor,) = step.bound.distals
+        (block,), unit = factor.blocks, factor.units[0][step.bound.record]
+        theta, size = np.append(step.theta, 0.0), len(step.theta)
+        units, cells, modelled = len(block.design), len(block.loadings()), self.adjust.modelled
+        fitted = block.means(theta, np.arange(units))[0].transpose(2, 0, 1)[unit] * modelled
+        y = answers(step.model, sample.columns[self.outcome], rows)
+        y = np.eye(cells)[y] if self.outcome in step.model.categories else np.nan_to_num(y)[:, None]
+
+        each, dropout = solution.classifications[self.treatment], solution.dropouts.get(0)
+        record, people = each.step.bound.record, sample.frequencies * step.weights.values
+        observed = dropout.weights(rows) if dropout else sample.has_all([self.outcome])[:, None]
+        inverse, evidence = observed / np.maximum(chances.at(rows), 1e-300), each.bch()[record]
+        weights = evidence * inverse * people[:, None]
+        totals = weights.sum(0)
+        corrections = np.einsum("rk,rkc->kc", weights, y[:, None] - fitted) / totals[:, None]
+        residuals = y[:, None] - fitted - corrections
+
+        def terms(r: Ints) -> Floats:
+            return ((evidence[r] * inverse[r])[..., None] * residuals[r]).reshape(len(r), -1)
+
+        def cross() -> Jacobians:
+            weighted = weights[..., None] * residuals
+            pulls = group_sums(chances.unit, weighted, len(chances.values))
+            pulls /= np.maximum(chances.values, 1e-300)[..., None]
+            by_cell = [chances.jacobian(pull) for pull in pulls.transpose(2, 0, 1)]
+            own = -np.stack(by_cell, 1).reshape(-1, size)
+            if modelled:
+                own -= block.average(theta, group_sums(unit, weights, units).T)[1].reshape(-1, size)
+            found: list[Jacobians] = [{step.stage: own}]
+            if dropout:
+                moved = sum(
+                    np.einsum("rkc,rkp->kcp", weighted[r], dropout.log_weight_slopes(rows[r]))
+                    for r in chunks(len(rows), len(totals) * len(dropout.stage.inverse))
+                )
+                found.append({dropout.stage: np.reshape(moved, (corrections.size, -1))})
+            # Each class's evidence moves only that class's equations.
+            spread = (inverse * people[:, None])[..., None] * residuals
+            spread = np.einsum("rkc,ks->rskc", spread, np.eye(len(totals)))
+            spread = group_sums(record, spread.reshape(*weights.shape, -1), len(each.assigned))
+            if solution.plan.method == "naive":
+                return added(*found, each.rule_cross(spread, sample))
+            return added(*found, each.weights_cross(spread))
+
+        stage = Stage(terms, step.weights, np.diag(1 / totals.repeat(cells)), cross)
+        return corrections.ravel(), stage

@@ -10,16 +10,15 @@ import numpy as np
 from causalca.arrays import Floats
 from causalca.classes.inputs import answering
 from causalca.data.sample import Sample
-from causalca.engine.newton import maximise
-from causalca.engine.regression import Logit
 from causalca.errors import EstimationError
 from causalca.inference.imputation import coding
+from causalca.inference.response import LEAST_CHANCE, MATERIAL, ResponseLogit
+from causalca.inference.term_selection import select_terms
+from causalca.inference.working_models import Categories
 from causalca.model.encoding import Encoder
-from causalca.model.spec import Spec, Term, columns_of
+from causalca.model.spec import Covariate, Spec, Term, columns_of, written
+from causalca.model.terms import new_terms, without
 
-_MATERIAL = 0.005  # the share of people who answered nothing
-_RIDGE = 1e-3  # keeps the logits finite in an arm where everyone answered
-_LEAST_CHANCE = 0.01
 _FEW_VALUES = 5  # of a numeric mediator or outcome that gets an effect for each
 
 
@@ -38,17 +37,25 @@ def responders(
     treatment: str,
     confounders: Sequence[Term],
     observed: Sequence[str],
+    search: bool,
 ) -> tuple[list[Sample], list[str]]:
     """Those who answered, and the columns that answering depends on.
 
     If BIC favours any, the survey weights are divided by the chance of answering. They are then
     taken as known, which errs towards wide intervals. `observed` are the mediator or the outcome,
-    where they are columns.
+    where they are columns. With `search`, the confounders get any curves and products that
+    answering calls for.
     """
     first = samples[0]
     answered, people = first.has_any(spec.items), first.frequencies
-    if np.average(~answered, weights=people) < _MATERIAL:
+    if np.average(~answered, weights=people) < MATERIAL:
         return answering(samples, spec), []
+    stated = confounders
+    if search and confounders:
+        response = Categories(np.array([~answered, answered], float))
+        terms = [(Covariate(treatment),), *stated]
+        found = select_terms(terms, response, first, spec.nominal, focal=[treatment])
+        confounders = without(found.terms, [treatment])  # `by_arm` holds the treatment's products
     predictors = Encoder(first.columns, people, spec.nominal).predictors(confounders)
     rows = np.arange(len(first))
 
@@ -63,24 +70,25 @@ def responders(
             parts.append(coding(sample, name, len(own.values) <= _FEW_VALUES)[own.codes])
         x = np.hstack(parts)
         by_arm = [(arms[:, :, None] * x[:, None]).reshape(len(rows), -1)] if form.by_arm else []
-        design = np.hstack([np.ones((len(rows), 1)), *[arms] * form.arm, x, *by_arm])
-        logit = Logit(design, answered.astype(np.int64), 2)
-        best = maximise(lambda t: logit.point(t, people, _RIDGE), np.zeros(logit.size), people)
-        bic = logit.size * np.log(max(people.sum(), 10)) - 2 * best.point.loglik
-        return bic, logit.probabilities(best.theta)[1]
+        logit = ResponseLogit.fit(np.hstack([*[arms] * form.arm, x, *by_arm]), answered, people)
+        return logit.criterion(np.log(max(people.sum(), 10))), logit.chances
 
     both = False, True
     held = filter(any, product(both[: 1 + bool(confounders)], both[: 1 + bool(observed)]))
     forms = [_Form(False), _Form(), *(_Form(True, *own, by_arm) for own in held for by_arm in both)]
     form = min(forms, key=lambda form: fitted(first, form)[0])
+    new = written(new_terms(stated, confounders))
+    added = {"answering": new} if new and form.confounders else {}
     weighted = []
     for sample in samples if form.arm else ():
         chance = fitted(sample, form)[1]
-        if np.average(chance < _LEAST_CHANCE, weights=people) > _MATERIAL:
+        if np.average(chance < LEAST_CHANCE, weights=people) > MATERIAL:
             raise EstimationError(
                 "Almost no one in some group answered any item, so no one can stand for that "
                 "group. Remove its rows, and the effect is for the other people."
             )
-        weighted.append(replace(sample, weights=sample.weights / np.maximum(chance, _LEAST_CHANCE)))
+        weights = sample.weights / np.maximum(chance, LEAST_CHANCE)
+        listed = {**sample.added_terms, **added}
+        weighted.append(replace(sample, weights=weights, added_terms=listed))
     follows = [treatment] * form.arm + columns_of(confounders) * form.confounders
     return answering(weighted or samples, spec), follows + [*observed] * form.observed

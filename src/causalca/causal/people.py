@@ -72,7 +72,7 @@ class People:
         informed = spec.adding(Regression(name, (Covariate(self.names[0]),)) for name in observed)
         samples = complete(samples, informed, terms, [treatment, *covariates], options, treatment)
         self.samples, self.nonresponse = responders(
-            samples, spec, treatment, question.used, observed
+            samples, spec, treatment, question.used, observed, options.terms == "auto"
         )
         if options.se != "none":
             self._check_replicated(self.samples[0])

@@ -49,6 +49,8 @@ class Description:
         spec, structure = solution.plan.spec, solution.structure
         measurements = {name: solution.measurement(name) for name in spec.names}
         model = fitter.model(spec, structure.bound.members)
+        for dropout in solution.dropouts.values():
+            sample = replace(sample, added_terms={**sample.added_terms, **dropout.added_terms})
         return cls(model, structure, measurements, sample, solution.plan.hold_sizes)
 
     @cached_property

@@ -24,7 +24,7 @@ from causalca.engine.thinning import pilots
 from causalca.errors import DataError, EstimationError, listing
 from causalca.inference.sandwich import Weights
 from causalca.model.compiler import compile_model
-from causalca.model.spec import Spec
+from causalca.model.spec import Spec, Term
 from causalca.model.table import Model
 
 _NEARBY = 15  # random starts beside the solution of a similar model
@@ -97,6 +97,7 @@ class Fitter:
         self.references = dict(references or {})
         self.shown = shown
         self.solved: dict[Hashable, Step] = {}
+        self.dropout_terms: dict[Hashable, list[Term]] = {}
         self._models: dict[Spec, Model] = {}
         self._bound: dict[Spec, tuple[Bound, Sequence[Ints]]] = {}
 
@@ -104,6 +105,7 @@ class Fitter:
         """For a replicate, which must not leave its solutions for other replicates to find."""
         other = Fitter(self.sample, self.options, self.references, self.polish, self.shown)
         other.solved, other._models, other._bound = dict(self.solved), self._models, self._bound
+        other.dropout_terms = self.dropout_terms
         return other
 
     def model(self, spec: Spec, members: Mask) -> Model:

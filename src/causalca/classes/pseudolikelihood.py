@@ -14,9 +14,8 @@ from causalca.engine.factors import Evidence, Factor
 from causalca.engine.likelihood import Likelihood, Pseudocounts
 from causalca.engine.newton import Point, maximise
 from causalca.engine.runtime import Once
+from causalca.inference.response import LEAST_CHANCE
 from causalca.inference.sandwich import Jacobians, Stage, Weights, added
-
-LEAST_CHANCE = 0.01  # of being observed; it caps a weight at 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +28,7 @@ class Dropout:
     chances: Floats  # (rows, classes of that variable or 1)
     slopes: Callable[[Ints], Floats]  # of log(chances) at some rows: (rows, classes, parameters)
     stage: Stage
+    added_terms: Mapping[str, list[str]]  # its terms, as the result lists them
 
     def weights(self, rows: Ints) -> Floats:
         """R / P(R = 1), where R is having the outcome. Shape (rows, classes or 1)."""
@@ -205,6 +205,9 @@ def two_step(
     theta = np.add.reduce([model.adopt(s.model, s.theta, items_only=True) for s in steps])
     theta[: model.structural] = start[: model.structural]
     maximum = maximise(lambda t: pseudo.point(t, prior), theta, counts, free)
+    if dropouts:  # fits with other dropout models must stay comparable
+        loglik = float(bound.likelihood.logliks(maximum.theta) @ counts)
+        maximum = replace(maximum, point=maximum.point._replace(loglik=loglik))
     scorer = Once(lambda: pseudo.scorer(maximum.theta))
 
     def cross() -> Jacobians:

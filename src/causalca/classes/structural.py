@@ -9,8 +9,10 @@ from causalca.arrays import Floats, Ints, distinct, group_sums
 from causalca.classes.assigned import Assigned, groups_of
 from causalca.classes.binding import Bound
 from causalca.classes.classification import Classification, assign, classify
+from causalca.classes.dropout import fit_dropouts
 from causalca.classes.measurement import Fitter, Reference
 from causalca.classes.options import METHODS
+from causalca.classes.pseudolikelihood import Dropout, two_step
 from causalca.classes.stacking import by_variable
 from causalca.classes.step import Step
 from causalca.data.sample import Sample
@@ -48,6 +50,7 @@ class Solution:
     step_one: Mapping[str, Step]
     classifications: Mapping[str, Classification]
     structure: Step
+    dropouts: Mapping[int, Dropout]  # by the place of the distal equation
 
     def measurement(self, variable: str) -> Step:
         """The step that defines this variable's classes."""
@@ -87,7 +90,13 @@ def solve(
     if plan.assignment is None:
         bound = fitter.bind(plan.spec, sample, members)
         joint = _Joint(held, bound, step_one, sample, last, fitter.options.prior)
-        structure = joint.fit(start, nearby)
+        structure, dropouts = joint.fit(start, nearby), {}
+        if plan.method == "two-step":
+            dropouts = fit_dropouts(fitter, plan.spec, bound, step_one, sample, last)
+        if dropouts:
+            begin = held.start(bound.model, structure.maximum.restart())[0], structure.maximum.free
+            bayes = fitter.options.prior
+            structure = two_step(bound, sample, last, joint.steps, *begin, dropouts, bayes)
     else:
         corrected = METHODS[plan.method].corrected
         for name in (name for name in plan.spec.names if name in step_one):
@@ -97,12 +106,13 @@ def solve(
         ordered = list(classifications.values())
         bound = fitter.bind(plan.spec.without_items(), sample, members, [*map(groups_of, ordered)])
         start = bound.model.adopt(nearby.model, nearby.theta) if nearby else start
-        assigned = Assigned(plan.method, bound, ordered, sample, last)
+        dropouts = fit_dropouts(fitter, plan.spec, bound, step_one, sample, last)
+        assigned = Assigned(plan.method, bound, ordered, sample, last, dropouts)
         structure = assigned.fit(*held.start(bound.model, start), fitter.options.prior)
     if plan.hold_sizes:
         structure = _through_sizes(structure, step_one)
     fitter.solved.setdefault(plan, structure)
-    return Solution(plan, step_one, classifications, structure)
+    return Solution(plan, step_one, classifications, structure, dropouts)
 
 
 def _has_thin_cell(step: Step, assignment: str) -> bool:
