@@ -159,7 +159,7 @@ def on_item(result, category=1):
     "options",
     [
         {},
-        {"adjust": "regression"},
+        {"adjust": "regression", "outcome_model": "z * c"},
         {"adjust": "aipw"},
         {"step_one": "unweighted"},
         {"dif": "declared"},

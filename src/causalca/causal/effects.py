@@ -113,7 +113,7 @@ def effect(
         truncate: Cap the weights at this quantile from each end, such as 0.01.
         trim: Leave out people whose chance of some arm is below this.
         folds: For cross-fitting scikit-learn models; 5 by default.
-        item_effects: Also estimate the treatment's total effect on each item, by weighting.
+        item_effects: Also estimate the treatment's total effect on each item.
         impute_treatment: Impute a missing treatment instead of leaving the row out.
 
     Example:
@@ -176,7 +176,7 @@ def _result(analysis: Analysis, given: dict[str, Any], options: Options) -> Effe
     diagnostics = Diagnostics(arms, columns_of(used), categorical)
     means = None
     if given["item_effects"]:
-        means = ItemMeans(analysis.people, question, options, analysis.skipping[outcome])
+        means = ItemMeans(analysis.people, question, options, analysis.skipping[outcome], adjust)
     found = analysis.run(
         estimator, options, lambda scores: diagnostics.add(scores.exposure(arms.target)), means
     )
@@ -199,11 +199,12 @@ def _result(analysis: Analysis, given: dict[str, Any], options: Options) -> Effe
 
     shares = weighted(found.estimates[MAIN]) if adjust.weighted else found.estimates[MAIN]
     tables, notes = main_tables(shares, classes, people, fit, options.se)
-    notes += diagnostics.doubts(balance, adjust.weighted or means is not None)
+    notes += diagnostics.doubts(balance, adjust.weighted)
     items = None
     if means:
         layout = Layout(arms, ["item", "category"], cells, kinds)
-        items = layout.contrasts(weighted(found.estimates[ITEMS]))
+        by_item = found.estimates[ITEMS]
+        items = layout.contrasts(weighted(by_item) if adjust.weighted else by_item)
         items, more = finished(items, analysis.people, options.se)
         notes += more
     by_arm = profiles.by_arm(found.estimates["profiles"])
@@ -219,6 +220,8 @@ def _result(analysis: Analysis, given: dict[str, Any], options: Options) -> Effe
         "trim": given["trim"],
     }
     settings |= found.settings | as_stated(given) | {"shapes_checked": diagnostics.shapes_checked}
+    if means:
+        settings["added_terms"] = {**settings["added_terms"], **means.added_terms}
     left_out = dict(fit.left_out)
     if trimmed := round(sizes["trimmed"].sum()):
         left_out["a propensity score beyond `trim`"] = trimmed

@@ -170,7 +170,7 @@ class Adjustment:
         stabilize: Multiply the weights by each arm's share.
         truncate: Cap the weights at this quantile from each end, such as 0.01.
         trim: Leave out people whose chance of some arm is below this.
-        item_effects: Also estimate the treatment's total effect on each item, by weighting.
+        item_effects: Also estimate the treatment's total effect on each item.
     """
 
     adjust: str | None = None
