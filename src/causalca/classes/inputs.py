@@ -68,9 +68,11 @@ def read_samples(
     samples: list[Sample] = []
     responses = dict.fromkeys((line.response, line.by_class) for line in spec.regressions)
     models = [*models, *(spec.terms(*response) for response in responses)]
+    firsts = [item for item in spec.items if item in spec.aliases.values()]
+    tied = [[first, *(n for n, to in spec.aliases.items() if to == first)] for first in firsts]
     for frame in frames:
         sample = build_sample(
-            frame, [*spec.columns, *spec.nominal, *others], options.roles, options.missing
+            frame, [*spec.columns, *spec.nominal, *others], options.roles, options.missing, tied
         )
         _check_values(frame, sample, spec, options)
         if len(frames) == 1:

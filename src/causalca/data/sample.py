@@ -132,13 +132,26 @@ def code_columns(frame: pd.DataFrame, names: Iterable[str], missing: Missing) ->
 
 
 def build_sample(
-    frame: pd.DataFrame, names: Sequence[str], roles: Roles, missing: Missing = None
+    frame: pd.DataFrame,
+    names: Sequence[str],
+    roles: Roles,
+    missing: Missing = None,
+    tied: Sequence[Sequence[str]] = (),
 ) -> Sample:
+    """`tied` lists each item's columns at waves that share a model. Only one needs answers."""
     if not (n := len(frame)):
         raise DataError("The data have no rows. Check the file or the filter that made them.")
+    for each in tied:
+        lacking = [name for name in each if name not in frame.columns]
+        if 0 < len(lacking) < len(each):
+            raise DataError(
+                f"The data have no column '{lacking[0]}'. {suggestion(lacking[0], frame)} If the "
+                "item was not asked at that wave, add a blank column of that name."
+            )
     columns = code_columns(frame, names, missing)
+    asked = {name for each in tied if any(len(columns[n].values) for n in each) for name in each}
     for column in columns.values():
-        if not len(column.values):
+        if not len(column.values) and column.name not in asked:
             raise DataError(f"Column '{column.name}' is empty. Leave it out of the analysis.")
     design = code_columns(frame, roles.names(), None)
     for role, name in vars(roles).items():

@@ -228,7 +228,8 @@ def _tie(spec: Spec, lines: list[list[Word]]) -> Spec:
             if (own.classes, len(own.items)) != (first.classes, len(first.items)):
                 fail(
                     name,
-                    f"'{name}' needs as many classes and items as '{names[0]}' to share its model.",
+                    f"'{name}' needs as many classes and items as '{names[0]}' to share its model. "
+                    "For an item that was not asked at one wave, list a blank column.",
                 )
         joined = set(names).union(*(tie for tie in ties if tie & set(names)))
         ties = [tie for tie in ties if not tie & joined] + [joined]
