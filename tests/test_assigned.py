@@ -129,3 +129,15 @@ def test_naive_modal_errors_agree_with_the_bootstrap_near_a_boundary():
         for options in ({}, {"se": "bootstrap", "replicates": 100})
     )
     np.testing.assert_allclose(full["se"], resampled["se"], rtol=0.25)
+
+
+def test_a_mean_count_within_sampling_error_of_0_has_0_in_its_interval():
+    warned = 0
+    for seed in range(6):
+        fit = lca.fit(f"{MODEL}; d ~ x; count: d", drinks(seed), **QUICK)
+        least = fit.distal.sort_values("estimate").iloc[0]
+        assert (least["lower"] == 0) == (least["estimate"] < 1.96 * least["se"])
+        said = any("cannot be told from 0" in str(warning) for warning in fit.warnings)
+        assert said == (least["estimate"] == 0)
+        warned += said
+    assert 0 < warned < 6

@@ -19,6 +19,7 @@ from causalca.classes.structural import Plan, Solution, solve
 from causalca.classes.waves import matched_waves
 from causalca.data.files import Missing
 from causalca.data.sample import Sample
+from causalca.engine.poisson import Poisson
 from causalca.engine.runtime import using
 from causalca.errors import ModelError
 from causalca.inference.estimates import Estimates
@@ -249,6 +250,15 @@ def about_steps(
             "the variances are held at the outcome's own and mean nothing. The means are still "
             "valid."
         )
+    for equation, block, _, _ in structure.bound.responses():
+        if isinstance(block, Poisson) and block.knots:
+            low, high = block.knots
+            found.append(
+                f"A log-linear model of '{equation.responses[0]}' has no solution under BCH, as "
+                "when its mean cannot be told from 0 in some class. So it is linear for means "
+                f"outside {low:.2g} to {high:.2g}, where coefficients and paths are not log "
+                "ratios. Report the means and their differences."
+            )
     if structure.maximum.boundary.size:
         found.append(
             "BCH gave some class a negative count, so its probability was constrained to 0 and the "

@@ -244,6 +244,9 @@ def _bounded(estimates: Estimates, scale: Scale) -> dict[str, Floats]:
     reach, edge = estimates.columns()["upper"] - x, (x == least) | (x == most)
     lower = np.where(edge, x - reach, np.maximum(columns["lower"], x - _FARTHEST * reach))
     upper = np.where(edge, x + reach, np.minimum(columns["upper"], x + _FARTHEST * reach))
+    if np.isinf(most):
+        # Classification error gives a mean count of 0 a variance, which the log scale would hide.
+        lower = np.where(x - reach < least, least, lower)
     return columns | {"lower": lower.clip(least, most), "upper": upper.clip(least, most)}
 
 
