@@ -176,3 +176,11 @@ def test_a_fit_says_how_it_read_the_blanks_and_scores_the_people_who_were_not_as
     unasked = data["smoker"] == 0
     found = lca.load(tmp_path / "fit.json").posterior(data[unasked])
     np.testing.assert_allclose(found, expected[unasked], atol=1e-4)
+
+
+def test_an_unused_class_variable_is_reported_when_a_class_is_the_treatment():
+    data = survey().assign(**{f"a{j}": survey(seed=1)[f"y{j}"] for j in range(3)})
+    model = f"{MODEL}; before(2) =~ a0 + a1 + a2"
+    assert "'before' is in the model" in said(lca.effect(model, data, "x", outcome="o", **QUICK))
+    with pytest.raises(lca.OptionError, match="'before' is a class variable"):
+        lca.effect(model, data, "x", outcome="before")

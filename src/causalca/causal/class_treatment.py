@@ -16,7 +16,7 @@ from causalca.causal.effect_result import Effect
 from causalca.causal.effect_tables import Layout, main_tables
 from causalca.causal.estimators import ADJUSTMENTS, LINEAR, Adjust
 from causalca.causal.learners import is_learner
-from causalca.causal.people import check_apart, measurement_only
+from causalca.causal.people import about_unused, check_apart, measurement_only
 from causalca.causal.stated import as_stated
 from causalca.classes import doubts
 from causalca.classes.binding import answers
@@ -54,6 +54,12 @@ def class_effect(given: Mapping[str, Any], options: Options, method: str) -> Eff
         for option in ("propensity_model", "outcome_model")
     )
     names = [name for name in columns_of([*before, *after]) if name != treatment]
+    if outcome in spec.names:
+        raise OptionError(
+            f"When the treatment is a class variable, the outcome must be a column, and "
+            f"'{outcome}' is a class variable. Regress one on the other in `fit`."
+        )
+    unused = about_unused(spec, [treatment], names)
     spec = measurement_only(spec, [treatment], [*names, treatment] if earlier else [])
     check_apart([*spec.items, *spec.names], [outcome], names)
     if (classes := len(labels[treatment])) == 1:
@@ -128,7 +134,7 @@ def class_effect(given: Mapping[str, Any], options: Options, method: str) -> Eff
     return Effect(
         n=fit.n,
         left_out=fit.left_out,
-        warnings=as_warnings(*notes, *map(str, fit.warnings)),
+        warnings=as_warnings(*unused, *notes, *map(str, fit.warnings)),
         settings={**fit.settings, **settings, **as_stated(given)},
         **tables,
         measurement=fit,
