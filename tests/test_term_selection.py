@@ -214,3 +214,31 @@ def test_a_separated_predictor_is_named_beside_items_at_the_boundary():
     said = " ".join(map(str, lca.fit(f"{MODEL}; x ~ sex + ward", data).warnings))
     assert "predictor (x ~ ward)" in said
     assert "y0 = " in said
+
+
+@pytest.mark.parametrize("adjust", ["ipw", "regression", "aipw"])
+def test_a_class_as_the_treatment_gets_the_terms_too(adjust):
+    """The outcome follows the levels of the code, as the class does, and the class does nothing."""
+    data = exact_population()
+    data["score"] = np.array([2.1, -1.5, 1.7, -2.2, 0.4])[data["race"] - 1]
+    data = pd.concat([data.assign(score=data["score"] + error) for error in (-1, 1)])
+    options = {"outcome": "score", "adjust": adjust, "frequencies": "f", "se": "none"}
+    found = lca.effect(MODEL, data, "x", "race + dose + sex", **options)
+    np.testing.assert_allclose(differences(found), 0, atol=1e-5)
+    assert all("C(race)" in own for own in found.settings["added_terms"].values())
+    stated = found.settings["selected_models"]
+    again = lca.effect(MODEL, data, "x", "race + dose + sex", **options, **stated)
+    np.testing.assert_allclose(differences(again), 0, atol=1e-5)
+    linear = lca.effect(MODEL, data, "x", "race + dose + sex", terms="declared", **options)
+    assert np.abs(differences(linear)).max() > 0.3
+
+
+def test_a_rare_category_that_lacks_a_class_does_not_stop_weighting():
+    rng = np.random.default_rng(7)
+    data = people(rng, 3000).assign(rare=np.arange(3000) < 12)
+    x = np.where(data["rare"], 0, draw(rng, data["age"] / 2))
+    data = with_items(rng, data, x).assign(score=x + data["age"] + rng.normal(size=3000))
+    data.loc[data["rare"], [f"y{j}" for j in range(6)]] = 0
+    found = lca.effect(MODEL, data, "x", "age + rare", outcome="score")
+    np.testing.assert_allclose(np.sort(np.abs(differences(found))), [1, 1, 2], atol=0.2)
+    assert any("12 people have next to no chance" in str(each) for each in found.warnings)

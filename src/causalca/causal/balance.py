@@ -18,6 +18,7 @@ from causalca.inference.survey import degrees_of_freedom, total_variance
 POOR_BALANCE = 0.1  # a standardised mean difference
 _POOR_OVERLAP = 0.01  # a propensity score
 NO_CHANCE = 1e-6
+THIN = 0.01  # the share of people whom thin cells may leave with no counterpart in some arm
 _AMPLE = 100  # degrees of freedom that count as infinite
 _STAGES = ("before", "after")
 
@@ -176,7 +177,7 @@ class Diagnostics:
         elif stranded >= 0.5:
             found.append(
                 f"{stranded:,.0f} people have next to no chance of some arm, so no one there "
-                "stands for them. trim=0.01 leaves them out."
+                "stands for them. Merge the rare categories of the confounders."
             )
         if trimmed:
             found.append(

@@ -1,7 +1,8 @@
 """`effect` with a class variable as the treatment, and an observed outcome."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,12 +10,13 @@ import pandas as pd
 
 from causalca.arrays import Floats, Ints, chunks, group_sums
 from causalca.causal.arms import read_arms
-from causalca.causal.balance import Diagnostics, Exposure
+from causalca.causal.balance import NO_CHANCE, THIN, Diagnostics, Exposure
 from causalca.causal.dif_search import Choice
 from causalca.causal.dif_tables import dif_table
 from causalca.causal.effect_result import Effect
 from causalca.causal.effect_tables import Layout, main_tables
 from causalca.causal.estimators import ADJUSTMENTS, LINEAR, Adjust
+from causalca.causal.extension import select_along
 from causalca.causal.learners import is_learner
 from causalca.causal.people import about_unused, check_apart, measurement_only
 from causalca.causal.stated import as_stated
@@ -28,6 +30,7 @@ from causalca.classes.options import Options, assignment_for, choose, refuse
 from causalca.classes.planning import dif_terms, plan_fit
 from causalca.classes.prediction import Prediction, class_means
 from causalca.classes.profiles import cell_labels, families
+from causalca.classes.shown import shown_classes, starting_points
 from causalca.classes.structural import Solution
 from causalca.data.columns import Column
 from causalca.data.sample import Sample
@@ -36,7 +39,8 @@ from causalca.inference.response import LEAST_CHANCE, MATERIAL
 from causalca.inference.sandwich import Jacobians, Quantity, Stage, added
 from causalca.model.formula import parse_terms
 from causalca.model.responses import scale_of
-from causalca.model.spec import Covariate, Term, columns_of, factors_of, unique_terms, written
+from causalca.model.spec import Covariate, Spec, Term, columns_of, factors_of, unique_terms, written
+from causalca.model.terms import new_terms, without
 from causalca.result import doubts as as_warnings
 
 _WEIGHTING = ("link", "scores", "stabilize", "truncate", "trim", "folds")
@@ -66,9 +70,8 @@ def class_effect(given: Mapping[str, Any], options: Options, method: str) -> Eff
         raise ModelError(
             f"'{treatment}' has one class, so there is nothing to compare. Give it two or more."
         )
-    own: list[Term] = [(Covariate(treatment),)]
-    spec = spec.predicting(treatment, [*before, *dif_terms(spec)])
-    spec = spec.predicting(outcome, [*own, *after, *dif_terms(spec)] if adjust.modelled else own)
+    measurement, modelled = spec, adjust.modelled
+    spec = _with_structure(measurement, outcome, before, after if modelled else None)
     needed = list(dict.fromkeys([*names, *spec.covariates]))
     frames = read_frames(given["data"], [*spec.columns, *needed], options)
 
@@ -79,6 +82,16 @@ def class_effect(given: Mapping[str, Any], options: Options, method: str) -> Eff
 
     samples = read_samples(frames, spec, needed, options, select)
     samples = complete(samples, spec, [*before, *after], needed, options)
+    shown = shown_classes(measurement, samples[0], options, earlier, frames[0])
+    stated = {"propensity": before, "outcome": [(Covariate(treatment),), *after]}
+    selected: dict[str, list[Term]] = {}
+    if options.terms == "auto" and confounders:
+        terms = select_along([treatment, outcome], confounders, spec, samples[0], shown)
+        found = {"propensity": without(terms, [treatment])}
+        found |= {"outcome": terms} if modelled else {}
+        selected = {name: own for name, own in found.items() if given[f"{name}_model"] is None}
+        before, after = selected.get("propensity", before), selected.get("outcome", after)
+        spec = _with_structure(measurement, outcome, before, after if modelled else None)
     numeric = scale_of(spec, samples[0].columns[outcome]).family != "categorical"
     if numeric and given["method"] is None:
         method = "bch"  # the one corrected method that assumes no distribution for the outcome
@@ -105,6 +118,7 @@ def class_effect(given: Mapping[str, Any], options: Options, method: str) -> Eff
         return {"means": estimator.estimate(solution, sample)}
 
     fitter = Fitter(samples[0], options, earlier)
+    fitter.shown = starting_points(shown)
     fit, estimates = estimate(fitter, plan, samples, frames[0], labels, further)
     cells = cell_labels(fit._model, [outcome])
     layout = Layout(
@@ -118,7 +132,7 @@ def class_effect(given: Mapping[str, Any], options: Options, method: str) -> Eff
     people = people * np.average(samples[0].has_all([outcome]), weights=samples[0].frequencies)
     tables, notes = main_tables(estimates["means"], layout, people, fit, options.se)
     notes += diagnostics.doubts(balance, adjust.weighted) + dropout_notes
-    settings = {
+    settings: dict[str, Any] = {
         "treatment": treatment,
         "outcome": outcome,
         "adjust": given["adjust"],
@@ -126,11 +140,18 @@ def class_effect(given: Mapping[str, Any], options: Options, method: str) -> Eff
         "latent": "treatment",
         "outcome_family": layout.families[0],
         "dif": "declared",
-        "confounders": written(unique_terms([*before, *after])),
+        "confounders": written(without(unique_terms(chain(*stated.values())), [treatment])),
         "propensity": "logit" if before else None,
         "propensity_terms": written(before),
         "outcome_terms": written(spec.terms(outcome)),
+        "shapes_checked": diagnostics.shapes_checked,
     }
+    new = {name: written(new_terms(stated[name], own)) for name, own in selected.items()}
+    if not adjust.weighted:  # the class's model then only serves the classification
+        new.pop("propensity", None)
+    new = {name: own for name, own in new.items() if own}
+    settings["added_terms"] = {**fit.settings["added_terms"], **new}
+    settings["selected_models"] = {f"{n}_model": " + ".join(written(selected[n])) for n in new}
     return Effect(
         n=fit.n,
         left_out=fit.left_out,
@@ -148,6 +169,21 @@ def class_effect(given: Mapping[str, Any], options: Options, method: str) -> Eff
         sample_sizes=sizes,
         item_effects=None,
     )
+
+
+def _with_structure(
+    measurement: Spec, outcome: str, before: Sequence[Term], after: Sequence[Term] | None
+) -> Spec:
+    """The class on the terms `before`, and the outcome on the class and any terms `after`."""
+    (treatment,), dif = measurement.names, dif_terms(measurement)
+    adjusted = [] if after is None else [*after, *dif]
+    spec = measurement.predicting(treatment, [*before, *dif])
+    return spec.predicting(outcome, [(Covariate(treatment),), *adjusted])
+
+
+def _inverse_chances(chances: Floats) -> Floats:
+    """1 / e, but 0 for a class that someone has no chance of: BCH weights there are only noise."""
+    return np.divide(1, chances, out=np.zeros_like(chances), where=chances >= NO_CHANCE)
 
 
 def _about_dropout(solution: Solution, sample: Sample, outcome: str) -> list[str]:
@@ -207,17 +243,18 @@ class _Means:
         each = each or classify(step, sample, "proportional", solution.plan.implied[0], True)
         scores, everyone = self._chances(solution).at(rows), rows >= 0
         member = each.bch()[step.bound.record].T
-        return Exposure(sample, member, 1 / np.maximum(scores.T, 1e-12), scores, everyone, everyone)
+        return Exposure(sample, member, _inverse_chances(scores.T), scores, everyone, everyone)
 
     def estimate(self, solution: Solution, sample: Sample) -> Quantity:
         step, chances = solution.structure, self._chances(solution)
         doubts.check_unique(step)
-        present = sample.frequencies * step.weights.values > 0
-        if self.adjust.weighted and (chances.at(np.flatnonzero(present)) < 1e-6).any():
+        stranded = chances.at(np.arange(len(sample))).min(1) < NO_CHANCE
+        share = np.average(stranded, weights=sample.frequencies * step.weights.values)
+        if self.adjust.weighted and share > THIN:
             raise EstimationError(
-                f"Some people have no chance of one class of '{self.treatment}', given their "
-                "confounders, so the classes cannot be compared. Merge rare categories, or use "
-                "adjust='regression' or prior=1."
+                f"{share:.0%} of the people have no chance of one class of '{self.treatment}', "
+                "given their confounders, so weighting cannot compare the classes. Merge rare "
+                "categories, or use adjust='regression' or prior=1."
             )
         (factor,) = step.bound.distals
         (block,) = factor.blocks
@@ -256,7 +293,7 @@ class _Means:
         each, dropout = solution.classifications[self.treatment], solution.dropouts.get(0)
         record, people = each.step.bound.record, sample.frequencies * step.weights.values
         observed = dropout.weights(rows) if dropout else sample.has_all([self.outcome])[:, None]
-        inverse, evidence = observed / np.maximum(chances.at(rows), 1e-300), each.bch()[record]
+        inverse, evidence = observed * _inverse_chances(chances.at(rows)), each.bch()[record]
         weights = evidence * inverse * people[:, None]
         totals = weights.sum(0)
         corrections = np.einsum("rk,rkc->kc", weights, y[:, None] - fitted) / totals[:, None]

@@ -9,7 +9,7 @@ lazy from scipy.optimize import linear_sum_assignment
 
 from causalca.arrays import Floats, Ints, Mask, group_sums
 from causalca.causal.arms import Arms
-from causalca.causal.balance import NO_CHANCE, Exposure
+from causalca.causal.balance import NO_CHANCE, THIN, Exposure
 from causalca.causal.learners import Learner
 from causalca.data.sample import Sample
 from causalca.engine.newton import Maximum, maximise
@@ -20,7 +20,6 @@ from causalca.model.encoding import Encoder
 from causalca.model.spec import Term, written
 
 LINKS = {"logit": Logit, "probit": Probit}
-_THIN = 0.01  # the share of people whom the cells of added terms may leave with no counterpart
 _DECISIVE = 10.0  # a log-likelihood ratio that chance passes in under e^-10 of samples
 
 
@@ -201,7 +200,7 @@ class PropensityModel:
             added = any(term in self.weighting.added for term in culprits)
             count = sample.frequencies[stranded].sum()
             # A thin cell of a term that the user did not ask for must not stop the analysis.
-            if not added or count > _THIN * sample.frequencies[present].sum():
+            if not added or count > THIN * sample.frequencies[present].sum():
                 raise EstimationError(self._no_overlap(scores, stranded, culprits, added))
         if (sizes == 0).any():
             raise EstimationError(

@@ -294,9 +294,8 @@ class Fit(Result):
                     found.append(f"{cells[c][0]} = {cells[c][1]} in class {labels[k]}")
         if found or not self._boundary.size:
             return found
-        rows = zip(
-            self._model.full_names(self._labels), self._model.parameters, self._held(), strict=True
-        )
+        names = self._model.full_names(self._labels)
+        rows = zip(names, self._model.parameters, self._held(), strict=True)
         return [name for name, row, held in rows if held and row.column in _NO_PREDICTOR]
 
     def _separated(self) -> list[str]:

@@ -153,8 +153,9 @@ def estimate(
     builder, earlier, options = FitBuilder("fit "), dict(fitter.references), fitter.options
     notes = list(notes)
     if not _fitted_at_once(plan):
-        shown = shown_classes(plan.spec, samples[0], options, earlier, frame)
-        fitter.shown = matched_waves(plan.spec, starting_points(shown), earlier)
+        if not fitter.shown:
+            shown = shown_classes(plan.spec, samples[0], options, earlier, frame)
+            fitter.shown = matched_waves(plan.spec, starting_points(shown), earlier)
         plan = keeping_classes(plan, fitter, samples[0], Weights(samples[0].weights))
 
     def more(solution: Solution | None, sample: Sample) -> dict[str, Quantity]:
