@@ -81,8 +81,9 @@ class Model(Text):
     Args:
         classes: How many classes, with --items; auto chooses from 1 to 6 by BIC. For mediate, one
             entry for both or two, as 3,2.
-        method: one-step, two-step, three-step, bch or naive. By default three-step for effect (bch
-            with AIPW or a latent treatment), and otherwise one-step.
+        method: one-step, two-step, three-step, bch or naive. By default one-step for fit,
+            three-step for effect and two-step for mediate. An observed outcome, or AIPW, takes bch
+            or two-step instead.
         assignment: proportional (the default) or modal, for the methods that assign classes.
     """
 
