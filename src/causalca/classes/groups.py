@@ -13,7 +13,9 @@ import numpy as np
 from causalca.arrays import Floats, Ints, distinct
 from causalca.classes.binding import Bound
 from causalca.classes.profiles import best_match, profile_units, profiles
+from causalca.engine.family import Family
 from causalca.engine.likelihood import Pseudocounts
+from causalca.engine.logit import Block
 from causalca.engine.newton import maximise
 from causalca.errors import EstimationError
 from causalca.model.spec import columns_of
@@ -68,8 +70,16 @@ def _joined(bound: Bound, thetas: Sequence[Floats], group: Ints) -> Floats:
         for block, unit in blocks:
             design = block.design[np.unique(unit[group == g])]
             products = (design.T @ design / len(design))[np.ix_(block.column, block.column)]
-            products *= block.feature[:, None] == block.feature
+            products *= _overlap(block)[np.ix_(block.feature, block.feature)]
             for index in block.index:
                 np.add.at(gram, np.ix_(index, index), products)
                 np.add.at(moments, index, products @ padded[index])
     return np.linalg.lstsq(gram[:size, :size], moments[:size])[0]
+
+
+def _overlap(block: Family) -> Floats:
+    """How far two features move the same logits, as an ordinal item's rank and intercepts do."""
+    if isinstance(block, Block):
+        centred = block.features - block.features.mean(0)
+        return centred.T @ centred
+    return np.eye(len(block.features))
