@@ -48,7 +48,7 @@ def conditioned(
                     "that equation's other coefficients are biased; method='bch' avoids this."
                 )
         for descendant in descendants(spec, name):
-            spec = _predicting(spec, sample, name, _lacking(spec, name, descendant))
+            spec = _predicting(spec, sample, name, _lacking(spec, stated, name, descendant))
     added = {}
     for response in (*spec.names, *spec.distals):
         terms = [term for term in spec.terms(response) if term not in stated.terms(response)]
@@ -89,12 +89,12 @@ def _covariates(spec: Spec, response: str) -> list[str]:
     return [column for column in columns_of(spec.terms(response)) if column not in spec.names]
 
 
-def _lacking(spec: Spec, name: str, descendant: str) -> list[Term]:
-    """The descendant's terms in columns that the class variable's equation does not have.
+def _lacking(spec: Spec, stated: Spec, name: str, descendant: str) -> list[Term]:
+    """The descendant's terms in columns that the class variable's `stated` equation does not have.
 
     A column that the class variable predicts is left out, since the model already links the two.
     """
-    held, later = set(_covariates(spec, name)), set(descendants(spec, name))
+    held, later = set(_covariates(stated, name)), set(descendants(spec, name))
     terms = spec.observed_terms(descendant)
     return [t for t in terms if set(columns_of([t])) - held and not set(columns_of([t])) & later]
 
@@ -105,10 +105,11 @@ def _predicting(spec: Spec, sample: Sample, response: str, terms: Sequence[Term]
     encoder = Encoder(sample.columns, people, spec.nominal)
     for term in sorted(terms, key=len):
         try:
-            encoder.predictors([*spec.observed_terms(response), term])
+            wider = spec.predicting(response, [term])
+            encoder.predictors(wider.observed_terms(response))
         except ModelError:
             continue
-        spec = spec.predicting(response, [term])
+        spec = wider
     return spec
 
 
