@@ -205,9 +205,10 @@ class _Search:
                     yield term
 
     def _shapes(self, terms: Sequence[Term]) -> Iterator[Term]:
-        """For each number that was stated as a straight line."""
+        """For each number that was stated as a straight line, in itself or in its log."""
         for covariate, *others in self.stated:
-            if others or not is_linear(covariate) or covariate.name in self.scores:
+            straight = is_linear(covariate) or covariate.function == "log"
+            if others or not straight or covariate.name in self.scores:
                 continue
             if not self.encoder.coding(covariate).levels:
                 column = self.encoder.columns[covariate.name]
