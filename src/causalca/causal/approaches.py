@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from causalca.causal.mediation import mediate, result_of, shared_analysis
+from causalca.causal.mediation import mediate, numeric_variables, result_of, shared_analysis
 from causalca.causal.mediation_result import Approaches
 from causalca.classes.fit_result import Fit
 from causalca.classes.options import Options, assignment_for, choose
@@ -21,6 +21,7 @@ APPROACHES: Mapping[str, Mapping[str, str]] = {
     "BCH modal": {"method": "bch", "assignment": "modal"},
     "BCH proportional": {"method": "bch", "assignment": "proportional"},
 }
+_PARAMETRIC = ("one-step", "two-step", "three-step")  # weigh the classes by the outcome's density
 
 
 def compare_approaches(
@@ -35,7 +36,8 @@ def compare_approaches(
     Args:
         approaches: Some of one-step, two-step, naive modal, ML modal, ML proportional, BCH modal
             and BCH proportional; all by default. Or names of your own, each with a dict of
-            `method`, `assignment` and `se`.
+            `method`, `assignment` and `se`. The summary leads with the first. With a numeric
+            outcome, the default order starts with BCH, which assumes no distribution for it.
         options: Any other options of `mediate`.
     """
     known = inspect.signature(mediate).parameters
@@ -60,6 +62,11 @@ def compare_approaches(
     shared, results, failures = Options.pick(given), {}, {}
     with using(shared.threads):
         analysis = shared_analysis(given, shared)
+        outcome = analysis.people.variables[1]
+        numeric = outcome in numeric_variables(analysis)
+        if numeric and approaches is APPROACHES:
+            leading = ("BCH proportional", "BCH modal")
+            approaches = {name: APPROACHES[name] for name in (*leading, *APPROACHES)}
         for name, approach in approaches.items():
             own = given | dict(approach)
             settings = Options.pick(own)
@@ -72,6 +79,12 @@ def compare_approaches(
     first = next(iter(results.values()))
     raised = {name: [str(doubt) for doubt in result.warnings] for name, result in results.items()}
     notes = [f"{name} has no result. {reason}" for name, reason in failures.items()]
+    assuming = [name for name, each in results.items() if each.settings["method"] in _PARAMETRIC]
+    if numeric and assuming:
+        notes.append(
+            f"{', '.join(assuming)}: '{outcome}' is taken to be normal or Poisson within each "
+            "class. If it is skewed, this can invent an indirect effect; BCH does not."
+        )
     for note in dict.fromkeys(note for each in raised.values() for note in each):
         by = [name for name in raised if note in raised[name]]
         notes.append(note if len(by) == len(raised) else f"{', '.join(by)}: {note}")

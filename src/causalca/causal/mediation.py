@@ -187,15 +187,21 @@ def _question(given: Mapping[str, Any]) -> Question:
     )
 
 
-def _estimator(analysis: Analysis, given: Mapping[str, Any]) -> MediationEstimator:
-    people, question = analysis.people, analysis.question
-    mediator, outcome = people.variables
-    numeric = [
+def numeric_variables(analysis: Analysis) -> list[str]:
+    """Those of the mediator and the outcome that are counts or continuous."""
+    people = analysis.people
+    return [
         name
         for name in people.variables
         if name not in people.names
         and isinstance(scale_of(people.spec, analysis.first.columns[name]), Numeric)
     ]
+
+
+def _estimator(analysis: Analysis, given: Mapping[str, Any]) -> MediationEstimator:
+    people, question = analysis.people, analysis.question
+    mediator, outcome = people.variables
+    numeric = numeric_variables(analysis)
     method = given["method"]
     if method is None:
         method = "bch" if outcome in numeric else "two-step"
