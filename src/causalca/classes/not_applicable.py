@@ -107,9 +107,11 @@ def about_follow_ups(sample: Sample) -> list[str]:
                 "terms='auto'."
             )
         else:
+            value = column.constant
+            shown = f"{value:g}" if isinstance(value, float) else value
             notes.append(
                 f"{column.where}, which was read as 'does not apply'. Those people count as "
-                f"{column.name} = {column.constant}, and the filter question carries their "
+                f"{column.name} = {shown}, and the filter question carries their "
                 "difference from the rest. If the values exist but were not recorded, pass "
                 "terms='declared'."
             )
