@@ -200,7 +200,8 @@ class PropensityModel:
             added = any(term in self.weighting.added for term in culprits)
             count = sample.frequencies[stranded].sum()
             # A thin cell of a term that the user did not ask for must not stop the analysis.
-            if not added or count > THIN * sample.frequencies[present].sum():
+            thin = added and count <= THIN * sample.frequencies[present].sum()
+            if not (thin or _too_few_to_matter(sample, stranded, present)):
                 raise EstimationError(self._no_overlap(scores, stranded, culprits, added))
         if (sizes == 0).any():
             raise EstimationError(
@@ -244,3 +245,14 @@ class PropensityModel:
         }
         terms = self.predictors.names_by_term.items()
         return [term for term, names in terms if guilty & set(names)]
+
+
+def _too_few_to_matter(sample: Sample, stranded: Mask, present: Mask) -> bool:
+    """Whether the people with no counterpart, as in a rare category, can stay in the analysis.
+
+    They bias a difference of probabilities by at most their share of the population. That may be
+    half of 1 / sqrt(n), which is the standard error of an even trial with an even outcome.
+    """
+    people = sample.frequencies * sample.weights
+    share = people[stranded].sum() / people[present].sum()
+    return bool(share <= 0.5 / np.sqrt(sample.frequencies[present].sum()))
