@@ -19,6 +19,8 @@ def from_version_1(result: Json, written_by: str) -> None:
         options["mediator_distribution"] = "parametric"
     if result["kind"] in ("mediation", "approaches"):
         options["reference"] = "last"
+    if settings.get("cluster") is not None and settings.get("se") == "full":
+        options["se"] = "linearized"
     settings.update(options)
     if result["kind"] in _ANALYSES:
         settings.setdefault("added_terms", write_value({}))
