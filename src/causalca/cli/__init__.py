@@ -1,5 +1,6 @@
 """The command line. Its modules import nothing heavy at the top, so that `--help` is quick."""
 
+import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
@@ -39,6 +40,8 @@ for _place, _command in enumerate(COMMANDS):
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status."""
+    # Plots go to files. A notebook passes on a backend that this environment may not have.
+    os.environ.pop("MPLBACKEND", None)
     output, messages = GuardedStream(sys.stdout), GuardedStream(sys.stderr)
     with redirect_stdout(output), redirect_stderr(messages):
         status = _run(sys.argv[1:] if arguments is None else arguments)

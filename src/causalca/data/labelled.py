@@ -54,7 +54,8 @@ def read_labelled(
 
     def load(**options: Any) -> Any:
         if encoding is not None:
-            options["encoding"] = encoding
+            # iconv does not know Python's spellings, such as latin-1 and utf_8.
+            options["encoding"] = encoding.lower().replace("_", "-").replace("latin-", "latin")
         try:
             # pyreadstat would wrap durations at 24 hours, and stop at a date after the year 9999.
             return getattr(pyreadstat, reader)(

@@ -20,6 +20,7 @@ from causalca.errors import DataError, OptionError, listing, suggestion
 
 _TOP = 100  # rows that show the separator and the header
 _TOP_CHARACTERS = 1_000_000
+_NOT_TEXT = (b"\x1f\x8b", b"PK\x03\x04")  # how gzip and zip files start
 _TOP_ROWS = re.compile(rf'\A(?:(?:"[^"]*+"|[^\n])*+\n?){{,{_TOP}}}')  # a quoted cell may span lines
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum|mean|average):?\s*", re.IGNORECASE)
 
@@ -42,6 +43,8 @@ def _plain_lines(text: str) -> str:
 def decode(path: Path, encoding: str | None = None) -> tuple[str, str]:
     """A file's text, with its own line ends, and its separator."""
     raw = read_bytes(path)
+    if raw.startswith(_NOT_TEXT):
+        raise ValueError("it is a compressed file or a workbook, not text")
     if encoding is None:
         # All the bytes, because the first accent may be in the last row.
         era = chardet.EncodingEra.MODERN_WEB

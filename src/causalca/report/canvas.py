@@ -1,11 +1,13 @@
 """What the plots share. matplotlib is imported on first use, and pyplot never."""
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
+lazy from matplotlib import rc_context
 lazy from matplotlib.axes import Axes
 lazy from matplotlib.figure import Figure
 lazy from matplotlib.font_manager import findfont, findSystemFonts, fontManager, get_font
@@ -30,6 +32,11 @@ def colour(series: int) -> str:
 
 def dashes(series: int) -> str:
     return _DASHES[series % len(_DASHES)]
+
+
+def without_tex() -> AbstractContextManager[None]:
+    """Labels are plain text, even where the user's matplotlibrc sends all text to LaTeX."""
+    return rc_context({"text.usetex": False})
 
 
 def new_figure(width: float, height: float) -> Figure:

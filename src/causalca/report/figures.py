@@ -6,7 +6,7 @@ from causalca.causal.effect_result import Effect
 from causalca.causal.mediation_result import Mediation
 from causalca.classes.fit_result import Fit
 from causalca.errors import Error
-from causalca.report.canvas import with_fonts
+from causalca.report.canvas import with_fonts, without_tex
 from causalca.report.document import Parts, Picture
 from causalca.report.kinds import KINDS, drawing
 from causalca.report.profile_plots import profile_pages
@@ -36,10 +36,11 @@ def figures(result: Result, kinds: Sequence[str] | None) -> tuple[Parts, Parts]:
     for kind in _usual(result) if kinds is None else [kinds] if isinstance(kinds, str) else kinds:
         try:
             draw = drawing(type(result), kind)
-            if kind == "profiles" and isinstance(result, Fit | Effect | Mediation):
-                pages = profile_pages(result)
-            else:
-                pages = [draw(result)]
+            with without_tex():
+                if kind == "profiles" and isinstance(result, Fit | Effect | Mediation):
+                    pages = profile_pages(result)
+                else:
+                    pages = [draw(result)]
         except Error:
             if kinds is not None:
                 raise

@@ -7,6 +7,7 @@ from typing import Any
 lazy from matplotlib.figure import Figure
 
 from causalca.errors import OptionError, listing
+from causalca.report.canvas import without_tex
 from causalca.writing import MARK, check_destination, first_bytes, write_file
 
 # The arguments of `savefig` that put the mark in each format's metadata.
@@ -25,7 +26,8 @@ _MATPLOTLIB_PDF = b"%PDF-1.4\n%\xac\xdc \xab\xba\n"
 
 def image(figure: Figure, kind: str, dpi: int = 300) -> bytes:
     stream = BytesIO()
-    figure.savefig(stream, format=kind, dpi=dpi, **_MARKS[kind])
+    with without_tex():
+        figure.savefig(stream, format=kind, dpi=dpi, **_MARKS[kind])
     return stream.getvalue()
 
 

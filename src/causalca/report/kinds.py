@@ -11,7 +11,7 @@ from causalca.classes.enumeration import Comparison
 from causalca.classes.fit_result import Fit
 from causalca.errors import OptionError, listing
 from causalca.report.balance_plots import love, overlap
-from causalca.report.canvas import with_fonts
+from causalca.report.canvas import with_fonts, without_tex
 from causalca.report.comparisons import summarise_comparison
 from causalca.report.document import Parts
 from causalca.report.effect_summary import summarise_effect
@@ -89,4 +89,5 @@ def drawing(result_type: type, kind: str | None) -> Drawing:
 
 
 def draw(result: Result, kind: str | None = None) -> Figure:
-    return with_fonts(drawing(type(result), kind)(result))
+    with without_tex():
+        return with_fonts(drawing(type(result), kind)(result))
