@@ -65,6 +65,7 @@ def test_scores_of_three_arms_match_multinom(college, case):
 def test_balance_matches_survey(college, case):
     options = case["roles"] | {"estimand": case["estimand"]}
     table = weighted(college, "college", COLLEGE_CONFOUNDERS, **options).balance
+    table = table[table["confounder"].isin(college.columns)]  # without the unbalanced products
     for stage in ("before", "after"):
         ours, theirs = table.copy(), dict(case[stage])
         ours.columns = ours.columns.str.removesuffix(f"_{stage}")

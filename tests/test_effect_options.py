@@ -320,7 +320,8 @@ def test_an_arm_that_is_one_cluster_has_no_standard_error():
 def test_balance_is_measured_and_poor_balance_is_warned_of():
     data = simulate(arm=lambda c: 2.5 * (c == 2) + (c == -1) - 1)
     with pytest.warns(lca.FitWarning, match="Poor balance.*'c'"):
-        result = effect(data.assign(half=data["c"] > 0), "c", propensity_model="half")
+        halves = data.assign(half=data["c"] > 0)
+        result = effect(halves, "c", propensity_model="half", terms="declared")
     score = data.groupby(data["c"] > 0)["z"].transform("mean")
     weights = 1 / score.where(data["z"] == 1, 1 - score)
     spread = data.groupby("z")["c"].var(ddof=0).mean() ** 0.5

@@ -246,7 +246,8 @@ def test_the_paths_allow_for_dif_that_the_search_missed():
         b=lambda d: outcome(d.z, d.a),
         **dict.fromkeys(A[:2], lambda d: expit(2.8 * d.a - 1.4 + 0.5 * d.z)),
     )
-    model, options = f"{MODEL_A}; {MODEL_B}", {"mediator": "A", "frequencies": "f"}
+    model = f"{MODEL_A}; {MODEL_B}"
+    options = {"mediator": "A", "frequencies": "f", "reference": "last"}
     searched, declared = (
         lca.mediate(model, scaled(data, 1000), "z", dif=dif, **options).paths.set_index("path")
         for dif in ("auto", "declared")

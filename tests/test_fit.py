@@ -57,7 +57,7 @@ def people():
 
 @cache
 def fitted(case, method="one-step", se="hessian"):
-    return lca.fit(MODELS[case], people(), method, se=se, starts=16)
+    return lca.fit(MODELS[case], people(), method, se=se, starts=16, terms="declared")
 
 
 class Enumeration:

@@ -296,7 +296,7 @@ STOPS = {
     "only one answer.*Leave it out": CODED.assign(walking=1),
     r"unticked=\['walking'\]": DATA.assign(walking=DATA["walking"].replace("no", None)),
     "negative value -1.*correct or remove": CODED.assign(w=-1),
-    "blank in 1 rows. Fill them in": CODED.assign(w=[None, *CODED["age"][1:]]),
+    "blank in 1 rows. Give those people a weight of 0": CODED.assign(w=[None, *CODED["age"][1:]]),
 }
 
 

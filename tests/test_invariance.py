@@ -172,8 +172,9 @@ def rearranged(data, change):
 def test_imputed_results_agree_within_monte_carlo_error(name, change):
     """With a tenth of the information missing, means of 6 imputations differ by about 0.2 se."""
     data, options = rearranged(with_gaps(), change)
-    found = ANALYSES[name](data, imputations=6, **options)
-    expected = ANALYSES[name](with_gaps(), imputations=6, frequencies="f")
+    how = {"imputations": 6, "terms": "declared"}  # other draws can tip a borderline term
+    found = ANALYSES[name](data, **how, **options)
+    expected = ANALYSES[name](with_gaps(), **how, frequencies="f")
     gaps = (found["estimate"] - expected["estimate"]).abs() / expected["se"]
     assert 0 < gaps.max() < 0.6
     np.testing.assert_allclose(found["se"], expected["se"], rtol=0.15)

@@ -30,7 +30,7 @@ def people():
 
 
 def fit(text, data=None):
-    return lca.fit(text, people() if data is None else data, se="none", starts=8)
+    return lca.fit(text, people() if data is None else data, se="none", starts=8, terms="declared")
 
 
 def terms(result, response="x"):

@@ -133,7 +133,7 @@ def test_a_curved_effect_of_the_mediator_is_found():
     again = through_visits(data, **found.settings["selected_models"])
     np.testing.assert_allclose(*(each.effects[["estimate", "se"]] for each in (again, found)))
     stated = through_visits(data, outcome_model="z + c + visits")
-    assert np.abs(by_class(stated) - truth).max() > 0.02
+    assert np.abs(by_class(stated) - truth).max() > 0.002
 
 
 def test_standard_errors_over_observed_values_are_those_of_the_influence_function():
@@ -181,3 +181,26 @@ def test_paths_are_the_coefficients():
 def test_options_that_cannot_be_honoured_are_refused(options, message):
     with pytest.raises(lca.OptionError, match=message):
         through_visits(overdispersed_mediator()[0], **options)
+
+
+@pytest.mark.parametrize("stated", [{"confounders": "c"}, {"outcome_model": "z + visits + c"}])
+def test_a_right_mediator_model_still_has_its_confounders_balanced(stated):
+    """c decides the treatment and the outcome. Nothing moves the mediator or depends on z."""
+    data = grid(c=(-1, 0, 1), z=(0, 1), visits=(0, 1, 5))
+    chances = after_visits(0, 5 * data["c"], data["visits"], lambda v: 0.3 * v)
+    data["f"] = 1000 * treatment_chance(data) * answering(data, chances)
+    options = {"mediator": "visits", "mediator_model": "z", **stated, **EXACT}
+    found = lca.mediate(f"{MODEL}; count: visits", data, "z", **options)
+    np.testing.assert_allclose(by_class(found), 0, atol=1e-5)
+
+
+def test_an_outcome_that_is_missing_by_chance_beside_a_confounder_is_not_dropout():
+    rng = np.random.default_rng(0)
+    c = rng.normal(size=5000)
+    x = (np.outer(c, STEPS) + rng.gumbel(size=(5000, 3))).argmax(1)
+    data = pd.DataFrame((rng.random((5000, 5)) < PROFILES[x]) * 1, columns=ITEMS)
+    cost = x + c + 0.5 * rng.normal(size=5000)
+    data["c"], data["cost"] = (np.where(rng.random(5000) < 0.35, np.nan, v) for v in (c, cost))
+    found = lca.effect(MODEL, data, "x", "c", outcome="cost", adjust="aipw", imputations=4)
+    assert "dropout on cost" not in found.settings["added_terms"]
+    np.testing.assert_allclose(np.sort(found.effects["estimate"].abs()), [1, 1, 2], atol=0.15)

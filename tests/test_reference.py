@@ -1,5 +1,6 @@
 """Fits against the results that Mplus and Latent GOLD printed for the same data."""
 
+from dataclasses import replace
 from functools import cache
 from itertools import combinations
 
@@ -49,7 +50,14 @@ def assert_logits(fit, contrasts, printed, rounding=MPLUS_ROUNDING):
     assert_errors(np.sqrt(np.diag(matrix @ vcov.to_numpy() @ matrix.T)), se, rounding)
 
 
+def zero_weights(fit):
+    return sum(count for reason, count in fit.left_out.items() if "weight of 0" in reason)
+
+
 def assert_likelihood(fit, printed):
+    if zero_weights(fit):  # Mplus counts those people in n, and scales the weights to it
+        n = fit.n + zero_weights(fit)
+        fit = replace(fit, n=n, loglik=fit.loglik * n / fit.n)
     assert (fit.n, fit.n_parameters) == (printed["n"], printed["n_parameters"])
     assert fit.loglik == pytest.approx(printed["loglik"], abs=LOGLIK)
     criteria = [printed["aic"], printed["bic"], printed.get("sabic") or printed["abic"]]
@@ -189,11 +197,13 @@ def test_enumeration_matches_mplus(name):
         own = printed[row.classes]
         assert_likelihood(comparison.fits[row.classes], own)
         assert row.n_parameters == own["n_parameters"]
-        ours, theirs = [row.aic, row.bic, row.sabic], [own["aic"], own["bic"], own["abic"]]
-        assert ours == pytest.approx(theirs, abs=2 * LOGLIK)
+        fit = comparison.fits[row.classes]
+        assert [row.aic, row.bic, row.sabic] == list(fit.statistics[["aic", "bic", "sabic"]])
         if row.classes > 1:
             assert row.entropy == pytest.approx(own["entropy"], abs=0.001)
-            assert row.lr == pytest.approx(own["tests"]["vlmr"]["lr"], abs=2 * LOGLIK)
+            assert row.lr * own["n"] / fit.n == pytest.approx(
+                own["tests"]["vlmr"]["lr"], abs=2 * LOGLIK
+            )
             if name != "els":  # with survey weights the two differ
                 assert row.vlmr_p == pytest.approx(own["tests"]["vlmr"]["p"], abs=0.0002)
 

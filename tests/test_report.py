@@ -241,16 +241,17 @@ def test_mediation_shows_the_split_and_flags_boundary_paths():
         assert f"{name} {row.estimate:.3f} [{row.lower:.3f}, {row.upper:.3f}]" in flowing(result)
     held = replace(result)
     held.__dict__["paths"] = result.paths.assign(boundary=result.paths["path"] == "b")
-    assert re.search(r"^b +1 +1 +boundary$", held.summary(), re.MULTILINE)
-    assert "Class 1: boundary" in drawn(held.plot())
+    assert re.search(r"^b +2 +2 +boundary$", held.summary(), re.MULTILINE)
+    assert "Class 2: boundary" in drawn(held.plot())
 
 
 def test_approaches_stand_side_by_side():
     result = RESULTS["approaches"]()
     for name, each in result.results.items():
-        a, b, _, odds = each.paths.itertuples()
-        logits = " ".join(f"{path.estimate:.3f} ({path.se:.3f})" for path in (a, b))
-        assert f"{name} {logits} {odds.estimate:.3f}" in flowing(result)
+        *paths, odds = each.paths.itertuples()
+        logits = " ".join(f"{path.estimate:.3f} ({path.se:.3f})" for path in paths)
+        assert f"{name} {logits}" in flowing(result)
+        assert f"{name} {odds.estimate:.3f} [{odds.lower:.3f}" in flowing(result)
 
 
 def test_a_comparison_names_its_choice_and_marks_what_is_not_identified():
@@ -355,7 +356,7 @@ def test_paths_say_what_they_are_measured_in():
     for words in ("a-paths are differences in means", "per unit of score", "c is for score = 0"):
         assert words in text
     assert "Class of score" not in text
-    assert "against the last category of walking" in flowing(RESULTS["observed category"]())
+    assert "against the first category of walking" in flowing(RESULTS["observed category"]())
     result = RESULTS["count outcome"]()
     ratio = result.effects.query("contrast == 'ratio'").iloc[0]
     assert "c-paths are log ratios of means" in flowing(result)

@@ -242,3 +242,10 @@ def test_a_rare_category_that_lacks_a_class_does_not_stop_weighting():
     found = lca.effect(MODEL, data, "x", "age + rare", outcome="score")
     np.testing.assert_allclose(np.sort(np.abs(differences(found))), [1, 1, 2], atol=0.2)
     assert any("12 people have next to no chance" in str(each) for each in found.warnings)
+
+
+def test_a_product_is_found_among_few_clusters():
+    rng = np.random.default_rng(8)
+    data = people(rng, 3000).assign(site=np.arange(3000) % 8)
+    data["y"] = draw(rng, PULLS["age:sex"](data))
+    assert selected(data, Categories.of, Roles(cluster="site")) == ["age:sex"]

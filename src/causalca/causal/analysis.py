@@ -16,7 +16,7 @@ from causalca.causal.people import People
 from causalca.causal.propensity import PropensityModel, Scores
 from causalca.causal.question import Question
 from causalca.classes import doubts
-from causalca.classes.description import Description, FitBuilder
+from causalca.classes.description import Description, FitBuilder, references
 from causalca.classes.fit_result import Fit
 from causalca.classes.fitting import about_steps
 from causalca.classes.measurement import Fitter
@@ -91,7 +91,15 @@ class _Solved:
 
 
 class Analysis:
-    def __init__(self, model: str | Fit, data: Any, question: Question, options: Options) -> None:
+    def __init__(
+        self,
+        model: str | Fit,
+        data: Any,
+        question: Question,
+        options: Options,
+        classes: Fit | None = None,
+    ) -> None:
+        """A refit gives its result's `classes`, to keep to in place of those that `fit` shows."""
         self.people = people = People(model, data, question, options)
         self.first, arms = people.samples[0], people.arms
         self.shown = shown_classes(
@@ -108,7 +116,7 @@ class Analysis:
             )
             for name in people.names
         }
-        shown = starting_points(self.shown)
+        shown = references(classes) if classes else starting_points(self.shown)
         self._fitter = Fitter(self.first, options, shown=shown)
         self._plans: dict[tuple[Estimator, Terms], Plan] = {}
         self._solved: dict[tuple[Estimator, Terms], _Solved] = {}

@@ -21,7 +21,7 @@ from causalca.inference.working_models import Categories, Numbers, Response
 from causalca.model.responses import scale_of
 from causalca.model.scales import Numeric
 from causalca.model.spec import Covariate, Spec, Term, written
-from causalca.model.terms import new_terms, without
+from causalca.model.terms import merged, new_terms, without
 
 
 def extended(
@@ -44,7 +44,8 @@ def extended(
         question.interaction,
     )
     before_mediator = without(terms, [mediator] if mediator else [])
-    found = {"propensity": without(before_mediator, [treatment])}
+    before_treatment = without(before_mediator, [treatment])
+    found = {"propensity": merged([*before_treatment, *question.weighting.terms])}
     found |= {"mediator": before_mediator, "outcome": terms} if mediator else {"outcome": terms}
     models = question.models | {
         name: own for name, own in found.items() if name not in question.as_written

@@ -45,7 +45,7 @@ from causalca.model.formula import Formula, parse_terms, settled
 from causalca.model.responses import scale_of
 from causalca.model.scales import Numeric
 from causalca.model.spec import Covariate, Term, columns_of
-from causalca.model.terms import merged, without
+from causalca.model.terms import merged
 from causalca.result import doubts
 
 
@@ -132,11 +132,13 @@ def mediate(
         return result_of(shared_analysis(given, options), given, options)._announced()
 
 
-def shared_analysis(given: Mapping[str, Any], options: Options) -> Analysis:
+def shared_analysis(
+    given: Mapping[str, Any], options: Options, classes: Fit | None = None
+) -> Analysis:
     if options.se in ("bootstrap", "none"):
         refuse("draws", given["draws"], f"with se='{options.se}'")
     choose("reference", given["reference"], ("first", "last"))
-    return Analysis(given["model"], given["data"], _question(given), options)
+    return Analysis(given["model"], given["data"], _question(given), options, classes)
 
 
 def _question(given: Mapping[str, Any]) -> Question:
@@ -167,9 +169,7 @@ def _question(given: Mapping[str, Any]) -> Question:
     after: list[Term] = [(arm,), *stated.get("outcome", confounders), (through,)]
     if "outcome" not in stated and (given["interaction"] is None or given["interaction"]):
         after.append((arm, through))
-    # The mediator's values are weighted by a propensity model with the mediator's own confounders.
-    weighted_by = without(before, [treatment]) if "mediator" in stated else confounders
-    return Question(
+    question = Question(
         variables={"mediator": given["mediator"], "outcome": given["outcome"]},
         treatment=treatment,
         treated=given["treated"],
@@ -177,14 +177,16 @@ def _question(given: Mapping[str, Any]) -> Question:
         estimand="ate",
         confounders=confounders,
         regression=before,
-        weighting=Weighting(weighted_by),
+        weighting=Weighting(confounders),
         dif=given["dif"],
         step_one=given["step_one"],
         impute_treatment=given["impute_treatment"],
         mediator=mediator,
         outcome_regression=merged(after),
-        as_written=frozenset([*stated, *(["propensity"] if "mediator" in stated else [])]),
+        as_written=frozenset(stated),
     )
+    # Weighting must balance whatever either formula holds, and not only `confounders`.
+    return replace(question, weighting=Weighting(question.used)) if stated else question
 
 
 def numeric_variables(analysis: Analysis) -> list[str]:
@@ -297,7 +299,7 @@ def result_of(analysis: Analysis, given: Mapping[str, Any], options: Options) ->
 
 
 def sensitivity(
-    given: Mapping[str, Any], mediator: Any, outcome: Any, prevalence: Any
+    given: Mapping[str, Any], classes: Fit, mediator: Any, outcome: Any, prevalence: Any
 ) -> pd.DataFrame:
     """Refits the structural model with the hidden confounder in it, for each stated strength."""
     options, tables = Options.pick(given), []
@@ -306,7 +308,7 @@ def sensitivity(
         for x in (prevalence, mediator, outcome)
     )
     with using(options.threads):
-        analysis = shared_analysis(given, options)
+        analysis = shared_analysis(given, options, classes)
         if analysis.people.names != analysis.people.variables:
             raise OptionError(
                 "The sensitivity analysis needs a latent mediator and a latent outcome."

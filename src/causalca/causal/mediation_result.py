@@ -62,7 +62,7 @@ class Mediation(Result):
             outcome: The same for the outcome, given the mediator.
             prevalence: The share of people who have it.
         """
-        return self._refit(mediator, outcome, prevalence)
+        return self._refit(self.measurement, mediator, outcome, prevalence)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

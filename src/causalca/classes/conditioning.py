@@ -15,9 +15,9 @@ from math import prod
 
 from causalca.classes.options import Options
 from causalca.data.sample import Sample
-from causalca.errors import ModelError
+from causalca.errors import ModelError, listing
 from causalca.model.encoding import Encoder
-from causalca.model.spec import Covariate, Declaration, Spec, Term, columns_of, written
+from causalca.model.spec import Covariate, Declaration, Spec, Term, columns_of, quote, written
 
 _MOST_JOINT_CLASSES = 100  # beyond which BCH is too slow to be anyone's default
 
@@ -49,6 +49,7 @@ def conditioned(
                 )
         for descendant in descendants(spec, name):
             spec = _predicting(spec, sample, name, _lacking(spec, stated, name, descendant))
+        notes += _about_adjusting(spec, stated, name)
     added = {}
     for response in (*spec.names, *spec.distals):
         terms = [term for term in spec.terms(response) if term not in stated.terms(response)]
@@ -57,6 +58,20 @@ def conditioned(
     if not added:
         return stated, list(samples), []
     return spec, [replace(s, added_terms={**s.added_terms, **added}) for s in samples], notes
+
+
+def _about_adjusting(spec: Spec, stated: Spec, name: str) -> list[str]:
+    """An added covariate changes what the stated ones mean, and no data show which came first."""
+    own = _covariates(stated, name)
+    added = [column for column in _covariates(spec, name) if column not in own]
+    if not own or not added or stated.parents(name):
+        return []
+    line = f"{quote(added[0])} ~ {' + '.join(map(quote, [name, *own]))}"
+    return [
+        f"The coefficients of {listing(own)} on '{name}' are adjusted for {listing(added)}, which "
+        f"its descendants depend on. If one of those comes after '{name}', give it an equation "
+        f"instead, such as: {line}"
+    ]
 
 
 def with_added_terms(spec: Spec, other: Spec, added: Mapping[str, Sequence[str]]) -> Spec:
@@ -114,13 +129,13 @@ def _predicting(spec: Spec, sample: Sample, response: str, terms: Sequence[Term]
 
 
 def _time_varying(spec: Spec, name: str) -> list[str]:
-    """Covariates of the next transition that replace those of the transition to `name`."""
+    """Covariates that the next transition has beyond those of the transition to `name`."""
     if not spec.parents(name):
         return []
     before, found = _covariates(spec, name), []
     for child in spec.names:
         after = _covariates(spec, child)
-        if name in spec.parents(child) and set(before) - set(after):
+        if name in spec.parents(child) and before:
             found += [column for column in after if column not in before]
     return found
 

@@ -148,6 +148,11 @@ def complete(
     responses = [*spec.items, *spec.distals]
     answers = [n for n in responses if scale_of(spec, sample.columns[n]).family == "categorical"]
     categorical = {*spec.nominal, *factors_of(terms), *answers}
+    # An incomplete outcome is imputed too, or the draws would depend on whether it is missing,
+    # which would then pass for dropout. The analysis gets it back with its gaps.
+    gapped = [n for n in spec.distals if n not in names and not sample.has_all([n]).all()]
+    gapped = gapped if options.terms == "auto" else []
+    targets += gapped
     predictors = [name for name in dict.fromkeys([*names, *responses]) if name not in targets]
     sample, equations = (
         one_person_a_row(sample, targets),
@@ -166,5 +171,6 @@ def complete(
                 added[name] = [*written([(Covariate(name, "C"),)]), *added.get(name, ())]
         added = {f"imputation of {name}": own for name, own in added.items()}
         sample = replace(sample, added_terms={**sample.added_terms, **added})
-    draws = impute(sample, equations, m, options.seed)
+    outcomes_as_given = [sample.columns[name] for name in gapped]
+    draws = (s.with_columns(*outcomes_as_given) for s in impute(sample, equations, m, options.seed))
     return list(tracked(draws, m, "Imputing", options.progress))

@@ -17,8 +17,7 @@ _ITEMS = (
     "self_harm",
 )
 _ANSWERS = ("never", "some days", "most days")
-# Without the interaction, weighting leaves age or ethnicity out of balance.
-_CONFOUNDERS = "age * ethnicity + sex + education + income + bmi + ever_smoked"
+_CONFOUNDERS = "age + sex + ethnicity + education + income + bmi + ever_smoked"
 _INTRODUCTION = """\
 Does arthritis change which pattern of depressive symptoms a person has? The
 data are 4,837 US adults' answers to the nine PHQ-9 items in NHANES 2017-2018.
@@ -38,7 +37,8 @@ def demo(*, report: Path = Path("causalca-demo.html")) -> None:
     for item in _ITEMS:
         data[item] = data[item].astype("category").cat.reorder_categories(_ANSWERS)
     model = f"depression(3) =~ {' + '.join(_ITEMS)}"
-    result = lca.effect(model, data, "arthritis", _CONFOUNDERS, progress=True)
+    # Hardly any young adult has arthritis, so the data can speak only for those who do have it.
+    result = lca.effect(model, data, "arthritis", _CONFOUNDERS, estimand="att", progress=True)
     print(result.summary(), flush=True)
     written = result.report(report, plots=["forest", "love"])  # the quickest to draw
     print(f"\nThe report, with figures and methods, is in:\n{written}")

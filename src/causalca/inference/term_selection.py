@@ -258,7 +258,10 @@ class _Search:
             df, clustering = root.shape[1], 1.0
             if df and self.cluster is not None and not self._names_the_clusters(term):
                 totals = group_sums(self.cluster, each.T, int(self.cluster.max()) + 1) @ root
-                clustering = max(float((totals**2).sum()) / df, 1.0)
+                # Centred, or a real term would pass for differences between a few clusters.
+                shares = np.bincount(self.cluster, self.people) / self.n
+                totals -= np.outer(shares, totals.sum(0))
+                clustering = max((totals**2).sum() / max(1 - shares @ shares, 1e-12) / df, 1.0)
             score = each.sum(1) @ root
             return _Test(float(score @ score) / clustering, df, clustering)
 

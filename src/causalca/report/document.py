@@ -58,9 +58,12 @@ class Table:
         return Table(header, tuple(rows), keys, self.title, self.note, self.name)
 
 
+type _Figure = Figure  # a dataclass evaluates its annotations, which would import matplotlib
+
+
 @dataclass(frozen=True)
 class Picture:
-    figure: "Figure"  # noqa: UP037  (a dataclass would evaluate it, and import matplotlib)
+    figure: _Figure
     title: str
     name: str = ""
 

@@ -151,7 +151,7 @@ def _item_effects(result: Effect) -> Parts:
         header = ["Item", "Answer", "Difference", level_name(result.settings["level"]), "p"]
         lead = (
             f"The change in {contents(result.item_effects)}, through the classes and directly, for "
-            f"{versus(result.settings, *pair)}. It compares the arms' weighted means."
+            f"{versus(result.settings, *pair)}."
         )
         tables.append(grid(header, rows, keys=2, note=lead))
     return section("Total effects on the items", *tables)
