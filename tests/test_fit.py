@@ -416,7 +416,8 @@ def test_relabelling_a_parent_and_its_child_keeps_the_likelihood():
     assert plain.logliks(beta).sum() == pytest.approx(old.loglik, abs=1e-6)
     np.testing.assert_allclose(new.posterior(), plain.posterior(beta), atol=1e-9)
     np.testing.assert_allclose(new.posterior()["b[r]"], old.posterior()["b[3]"], atol=1e-9)
-    np.testing.assert_allclose(lca.fit(new, people(), se="hessian").vcov, new.vcov, atol=1e-4)
+    refit = lca.fit(new, people(), se="hessian", terms="declared")
+    np.testing.assert_allclose(refit.vcov, new.vcov, atol=1e-4)
 
 
 @pytest.mark.parametrize(
