@@ -56,3 +56,28 @@ def test_no_value_can_be_read_back(analysis, data, tmp_path):
         income.max() - np.array([income.mean(), np.average(income, weights=data["weight"])])
     )
     assert not np.isclose(numbers[:, None], [*values, *scales], rtol=1e-10, atol=0).any()
+
+
+def test_a_slope_at_a_boundary_does_not_depend_on_the_most_extreme_person(data, tmp_path):
+    """The direction's length comes from the covariate's scale, which must be coarse."""
+    rng, first = np.random.default_rng(1), data[[f"y{j}" for j in range(6)]].sum(axis=1) <= 2
+    dose = np.where(first, 0, rng.gamma(4, 5, len(data)) * (rng.random(len(data)) < 0.4))
+    with pytest.warns(lca.FitWarning, match="Separation"):
+        fit = lca.fit(f"{MODEL}; c ~ dose", data.assign(dose=dose), starts=6)
+    fit.save(tmp_path / "a.json")
+    (direction,) = json.loads((tmp_path / "a.json").read_text())["result"]["boundary"]
+    slopes = np.sort(np.abs(direction))[-2:]  # the rest are 0
+    centre = np.unique(dose).mean()
+    scale = np.sqrt(1 / (slopes**2).sum() - centre**2)
+    assert centre + scale != pytest.approx(dose.max(), rel=1e-3)
+
+
+def test_the_constant_for_a_question_that_does_not_apply_is_no_ones_answer(data, tmp_path):
+    asked = data.assign(income=data["income"].where(data["z"] == 1))
+    with pytest.warns(lca.FitWarning, match="does not apply"):
+        fit = lca.fit(f"{MODEL}; c ~ z + income", asked, starts=6)
+    (rule,) = fit.settings["not_applicable"]
+    assert rule["value"] not in set(asked["income"])
+    assert abs(rule["value"] - asked["income"].median()) < asked["income"].std()
+    fit.save(tmp_path / "a.json")
+    np.testing.assert_allclose(lca.load(tmp_path / "a.json").posterior(asked), fit.posterior())

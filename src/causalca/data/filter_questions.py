@@ -167,8 +167,25 @@ def filled(column: FollowUp, sample: Sample, categorical: bool) -> FollowUp:
         code = int(counts.argmax())
     else:
         code = int(np.searchsorted(counts.cumsum(), counts.sum() / 2))
+        if counts[code] < _FEWEST_PEOPLE:
+            column, code = _with_rounded_value(column, code)
     codes = np.where(skipped & (column.codes < 0), code, column.codes)
     return replace(column, codes=codes, constant=column.levels[code])
+
+
+def _with_rounded_value(column: FollowUp, code: int) -> tuple[FollowUp, int]:
+    """The column with a round number near one of its values, and that number's code.
+
+    The constant is printed and saved, so it must not be one person's own answer.
+    """
+    value = column.values[code]
+    if value == 0:
+        return column, code
+    size = min(abs(value), column.values.std() or np.inf)
+    rounded = round(float(value), -int(np.floor(np.log10(size))))
+    values = np.union1d(column.values, [rounded])
+    codes = np.append(np.searchsorted(values, column.values), -1)[column.codes]
+    return replace(column, codes=codes, values=values), int(np.searchsorted(values, rounded))
 
 
 def skipped_rows(skips: Iterable[Skip], columns: Columns) -> Mask:

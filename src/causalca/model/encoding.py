@@ -260,4 +260,6 @@ def _whiten(x: Floats, people: Floats, names: Sequence[str]) -> tuple[Floats, Fl
             "be estimated. Remove the term or merge categories."
         )
     rotation = np.linalg.inv(upper) * np.sign(upper.diagonal())
-    return centre, rotation / np.abs(centred @ rotation).max(0) / size[:, None]
+    # Rounded to a power of two, or a saved boundary would give away the most extreme person.
+    largest = np.exp2(np.round(np.log2(np.abs(centred @ rotation).max(0))))
+    return centre, rotation / largest / size[:, None]
