@@ -10,7 +10,7 @@ from causalca.classes.inputs import complete, read_samples
 from causalca.classes.options import Options
 from causalca.inference.imputation_terms import terms_for
 from causalca.model.formula import parse_terms
-from causalca.model.spec import columns_of, written
+from causalca.model.terms import columns_of, written
 from causalca.model.text import parse
 
 ITEMS = [f"y{j}" for j in range(6)]

@@ -12,7 +12,7 @@ from causalca.data.sample import Roles, build_sample
 from causalca.inference.term_selection import select_terms
 from causalca.inference.working_models import Categories, Numbers, regress
 from causalca.model.formula import parse_terms
-from causalca.model.spec import written
+from causalca.model.terms import written
 
 PROFILES = np.array([[0.1] * 6, [0.9] * 3 + [0.1] * 3, [0.9] * 6])
 MODEL = "x(3) =~ y0 + y1 + y2 + y3 + y4 + y5"

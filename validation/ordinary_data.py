@@ -179,12 +179,12 @@ def _calls(cell: Cell) -> Iterator[tuple[Any, dict[str, Any], list[str]]]:
     yield lca.mediate, usual | own, [f"visits, {name}" for name in NATURAL]
 
 
-def analyse(cell: Cell, first: int, choices: tuple[str, ...]) -> list[tuple[Any, ...]]:
+def analyse(name: str, first: int, choices: tuple[str, ...]) -> list[tuple[Any, ...]]:
     """A row for each estimate in `CHUNK` samples, under each choice of `terms`."""
     warnings.simplefilter("ignore", lca.FitWarning)
     gc.collect()
     gc.freeze()  # the collector would otherwise rescan every imported module
-    rows = []
+    cell, rows = (CELLS | LINEAR)[name], []
     for number in range(first, first + CHUNK):
         data = cell.sample(np.random.default_rng([number, *repr(cell).encode()]))
         for (verb, options, effects), terms in product(_calls(cell), choices):
@@ -214,7 +214,7 @@ def main() -> None:
     cells, choices = (LINEAR, ("auto", "declared")) if options.precision else (CELLS, ("auto",))
     for name, cell in (pair for pair in cells.items() if options.cells in pair[0]):
         starts = range(options.first, options.first + options.samples, CHUNK)
-        done = Parallel(options.jobs)(delayed(run)(cell, first, choices) for first in starts)
+        done = Parallel(options.jobs)(delayed(run)(name, first, choices) for first in starts)
         table = summarise([row for rows in done for row in rows], cell)
         tables[name] = table.assign(rmse=np.hypot(table["bias"], table["sd"]).round(4))
         print(f"\n{name}\n{tables[name].to_string()}", flush=True)

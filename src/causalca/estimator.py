@@ -14,7 +14,7 @@ from causalca.classes.options import choose, whole
 from causalca.data.files import Missing, as_frame
 from causalca.errors import DataError, Error
 from causalca.model.scales import SCALES
-from causalca.model.spec import quote
+from causalca.model.terms import quote
 
 try:
     from sklearn.base import BaseEstimator, DensityMixin, TransformerMixin

@@ -11,7 +11,8 @@ from causalca.classes.planning import condition_on, dif_terms
 from causalca.data.sample import Sample
 from causalca.errors import OptionError
 from causalca.inference.imputation import coding
-from causalca.model.spec import Covariate, Spec, Term, columns_of, crossed, unique_terms
+from causalca.model.spec import Spec
+from causalca.model.terms import Covariate, Term, columns_of, crossed, unique_terms
 
 
 @dataclass(frozen=True)

@@ -30,7 +30,8 @@ from causalca.errors import Error
 from causalca.inference.estimates import Estimates
 from causalca.inference.sandwich import EVERY_STEP, Quantity, Weights
 from causalca.inference.uncertainty import infer
-from causalca.model.spec import Spec, columns_of, written
+from causalca.model.spec import Spec
+from causalca.model.terms import columns_of, written
 
 MAIN = "main"  # the key of the quantity that the effects are computed from
 ITEMS = "items"
@@ -105,15 +106,14 @@ class Analysis:
         self.shown = shown_classes(
             people.spec, self.first, options, people.earlier, people.frames[0]
         )
+        stated = question.used
         self.question = question = extended(question, people, self.shown, options)
         self._propensity = PropensityModel(
             question.weighting, arms, self.first, people.spec.nominal
         )
         self._scores: dict[Sample, Scores] = {}
         self.skipping = {
-            name: skipping_terms(
-                people.spec.measurement(name), question.used, self.first, arms.name
-            )
+            name: skipping_terms(people.spec.measurement(name), stated, self.first, arms.name)
             for name in people.names
         }
         shown = references(classes) if classes else starting_points(self.shown)

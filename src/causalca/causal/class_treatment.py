@@ -39,8 +39,17 @@ from causalca.inference.response import LEAST_CHANCE, MATERIAL
 from causalca.inference.sandwich import Jacobians, Quantity, Stage, added
 from causalca.model.formula import parse_terms
 from causalca.model.responses import scale_of
-from causalca.model.spec import Covariate, Spec, Term, columns_of, factors_of, unique_terms, written
-from causalca.model.terms import new_terms, without
+from causalca.model.spec import Spec
+from causalca.model.terms import (
+    Covariate,
+    Term,
+    columns_of,
+    factors_of,
+    new_terms,
+    unique_terms,
+    without,
+    written,
+)
 from causalca.result import doubts as as_warnings
 
 _WEIGHTING = ("link", "scores", "stabilize", "truncate", "trim", "folds")

@@ -13,7 +13,8 @@ from causalca.classes.search import Found, Terms, search
 from causalca.classes.term_tests import Line, Test, score_tests
 from causalca.data.sample import Sample
 from causalca.inference.sandwich import Weights
-from causalca.model.spec import Covariate, Regression, Spec
+from causalca.model.spec import Regression, Spec
+from causalca.model.terms import Covariate
 
 _RIVALS = 2
 _WIDEST = 3  # DIF that several items share passes for an effect on the class until all are freed

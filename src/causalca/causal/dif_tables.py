@@ -10,7 +10,8 @@ from causalca.causal.analysis import MAIN, Outcome
 from causalca.causal.dif_search import Choice
 from causalca.causal.people import People
 from causalca.inference.estimates import COLUMNS
-from causalca.model.spec import Covariate, Regression, Spec, written
+from causalca.model.spec import Regression, Spec
+from causalca.model.terms import Covariate, written
 
 Rows = tuple[list[str], list[tuple]]  # column names, and rows that end in an estimate
 

@@ -38,7 +38,7 @@ from causalca.engine.runtime import using
 from causalca.errors import OptionError, listing
 from causalca.inference.estimates import Estimates
 from causalca.model.formula import Formula, parse_terms, settled
-from causalca.model.spec import Covariate, Term, columns_of, factors_of, unique_terms
+from causalca.model.terms import Covariate, Term, columns_of, factors_of, unique_terms
 from causalca.result import doubts
 
 

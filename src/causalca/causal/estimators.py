@@ -19,7 +19,8 @@ from causalca.classes.structural import Plan, Solution
 from causalca.data.sample import Sample
 from causalca.inference.sandwich import Jacobians, Quantity, Stage, Weights
 from causalca.model.encoding import Encoder
-from causalca.model.spec import Covariate, Spec, Term, columns_of
+from causalca.model.spec import Spec
+from causalca.model.terms import Covariate, Term, columns_of
 
 LINEAR = ("bch", "naive")  # methods whose evidence can be weighted person by person
 

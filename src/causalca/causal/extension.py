@@ -20,8 +20,8 @@ from causalca.inference.term_selection import select_terms
 from causalca.inference.working_models import Categories, Numbers, Response
 from causalca.model.responses import scale_of
 from causalca.model.scales import Numeric
-from causalca.model.spec import Covariate, Spec, Term, written
-from causalca.model.terms import merged, new_terms, without
+from causalca.model.spec import Spec
+from causalca.model.terms import Covariate, Term, merged, new_terms, without, written
 
 
 def extended(

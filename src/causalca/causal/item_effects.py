@@ -30,8 +30,8 @@ from causalca.inference.working_models import Categories, Numbers, Response
 from causalca.model.encoding import Encoder
 from causalca.model.responses import scale_of
 from causalca.model.scales import SCALES
-from causalca.model.spec import Covariate, Regression, Spec, Term, written
-from causalca.model.terms import new_terms
+from causalca.model.spec import Regression, Spec
+from causalca.model.terms import Covariate, Term, new_terms, written
 
 
 class ItemMeans:

@@ -44,8 +44,7 @@ from causalca.errors import OptionError, listing
 from causalca.model.formula import Formula, parse_terms, settled
 from causalca.model.responses import scale_of
 from causalca.model.scales import Numeric
-from causalca.model.spec import Covariate, Term, columns_of
-from causalca.model.terms import merged
+from causalca.model.terms import Covariate, Term, columns_of, merged
 from causalca.result import doubts
 
 

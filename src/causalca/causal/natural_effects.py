@@ -19,8 +19,9 @@ from causalca.classes.structural import Plan, Solution
 from causalca.data.sample import Sample
 from causalca.engine.runtime import Once
 from causalca.inference.sandwich import Jacobians, Quantity, Stage, Weights, added, chained
-from causalca.model.spec import ClassVariable, Covariate, Spec, Term
+from causalca.model.spec import ClassVariable, Spec
 from causalca.model.table import INTERCEPT, Parameter
+from causalca.model.terms import Covariate, Term
 
 _HIDDEN = "hidden confounder"
 

@@ -16,8 +16,8 @@ from causalca.inference.response import LEAST_CHANCE, MATERIAL, ResponseLogit
 from causalca.inference.term_selection import select_terms
 from causalca.inference.working_models import Categories
 from causalca.model.encoding import Encoder
-from causalca.model.spec import Covariate, Spec, Term, columns_of, written
-from causalca.model.terms import new_terms, without
+from causalca.model.spec import Spec
+from causalca.model.terms import Covariate, Term, columns_of, new_terms, without, written
 
 _FEW_VALUES = 5  # of a numeric mediator or outcome that gets an effect for each
 

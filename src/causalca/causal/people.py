@@ -17,7 +17,8 @@ from causalca.classes.inputs import complete, read_frames, read_samples
 from causalca.classes.options import Options, refuse
 from causalca.data.sample import Sample
 from causalca.errors import DataError, ModelError, OptionError, suggestion
-from causalca.model.spec import Covariate, Regression, Spec, columns_of
+from causalca.model.spec import Regression, Spec
+from causalca.model.terms import Covariate, columns_of
 from causalca.model.words import fail
 
 _MOSTLY_IMPUTED = 0.5

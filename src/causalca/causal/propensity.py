@@ -17,7 +17,7 @@ from causalca.engine.regression import Logit, Probit
 from causalca.errors import DataError, EstimationError, OptionError, listing
 from causalca.inference.sandwich import Stage, Weights
 from causalca.model.encoding import Encoder
-from causalca.model.spec import Term, written
+from causalca.model.terms import Term, written
 
 LINKS = {"logit": Logit, "probit": Probit}
 _DECISIVE = 10.0  # a log-likelihood ratio that chance passes in under e^-10 of samples

@@ -7,8 +7,7 @@ from typing import Any
 
 from causalca.causal.propensity import Weighting
 from causalca.classes.options import choose, flag
-from causalca.model.spec import Term, columns_of
-from causalca.model.terms import merged, new_terms
+from causalca.model.terms import Term, columns_of, merged, new_terms
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from causalca.causal.question import Question
 from causalca.classes.fitting import read_model
-from causalca.model.spec import written
+from causalca.model.terms import written
 
 _KEPT = (
     *("treated", "control", "confounders", "dif", "step_one", "impute_treatment", "imputations"),

@@ -17,7 +17,8 @@ from causalca.classes.options import Options
 from causalca.data.sample import Sample
 from causalca.errors import ModelError, listing
 from causalca.model.encoding import Encoder
-from causalca.model.spec import Covariate, Declaration, Spec, Term, columns_of, quote, written
+from causalca.model.spec import Declaration, Spec
+from causalca.model.terms import Covariate, Term, columns_of, quote, written
 
 _MOST_JOINT_CLASSES = 100  # beyond which BCH is too slow to be anyone's default
 

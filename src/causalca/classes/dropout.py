@@ -27,18 +27,18 @@ from causalca.inference.term_selection import select_terms
 from causalca.inference.working_models import Categories
 from causalca.model.compiler import compile_model
 from causalca.model.encoding import Encoder
-from causalca.model.spec import (
+from causalca.model.spec import Spec
+from causalca.model.table import Equation
+from causalca.model.terms import (
     Covariate,
-    Spec,
     Term,
     columns_of,
     crossed,
     factors_of,
     unique_terms,
+    without,
     written,
 )
-from causalca.model.table import Equation
-from causalca.model.terms import without
 
 _HAS_OUTCOME = "has the outcome"
 _FEW_VALUES = 5  # of an item that gets an effect for each

@@ -18,7 +18,7 @@ from causalca.engine.likelihood import Pseudocounts
 from causalca.engine.logit import Block
 from causalca.engine.newton import maximise
 from causalca.errors import EstimationError
-from causalca.model.spec import columns_of
+from causalca.model.terms import columns_of
 
 _MOST_GROUPS = 100
 

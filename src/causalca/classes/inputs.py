@@ -19,7 +19,8 @@ from causalca.inference.imputation_terms import compatible_equations
 from causalca.inference.tasks import tracked
 from causalca.model.responses import scale_of
 from causalca.model.scales import SCALES
-from causalca.model.spec import Covariate, Spec, Term, factors_of, written
+from causalca.model.spec import Spec
+from causalca.model.terms import Covariate, Term, factors_of, written
 from causalca.model.words import fail
 
 

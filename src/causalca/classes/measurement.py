@@ -24,8 +24,9 @@ from causalca.engine.thinning import pilots
 from causalca.errors import DataError, EstimationError, listing
 from causalca.inference.sandwich import Weights
 from causalca.model.compiler import compile_model
-from causalca.model.spec import Spec, Term
+from causalca.model.spec import Spec
 from causalca.model.table import Model
+from causalca.model.terms import Term
 
 _NEARBY = 15  # random starts beside the solution of a similar model
 _MANY_RECORDS = 20_000

@@ -13,7 +13,7 @@ from causalca.data.filter_questions import FollowUp, filled, find_skips, follow_
 from causalca.data.sample import Sample
 from causalca.errors import DataError, listing
 from causalca.model.responses import FEW_VALUES
-from causalca.model.spec import Covariate, Term, columns_of, factors_of
+from causalca.model.terms import Covariate, Term, columns_of, factors_of
 
 _SMALLEST_CATEGORY = 10  # people, at each value of a numeric filter that becomes categorical
 

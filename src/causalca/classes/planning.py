@@ -13,7 +13,8 @@ from causalca.data.sample import Sample
 from causalca.errors import ModelError, OptionError
 from causalca.model.encoding import Encoder
 from causalca.model.size import MOST_JOINT_CLASSES, check_size
-from causalca.model.spec import Covariate, Spec, Term, columns_of, crossed, unique_terms
+from causalca.model.spec import Spec
+from causalca.model.terms import Covariate, Term, columns_of, crossed, unique_terms
 
 # Limits on the groups of an observed D, and the people that each must then have.
 _FEW_GROUPS, _MOST_GROUPS = 24, 100

@@ -27,16 +27,9 @@ from causalca.errors import OptionError
 from causalca.inference.sandwich import Weights
 from causalca.model.formula import Formula, parse_terms
 from causalca.model.responses import FEW_VALUES
-from causalca.model.spec import (
-    Dependence,
-    Regression,
-    Spec,
-    Term,
-    columns_of,
-    unique_terms,
-    written,
-)
+from causalca.model.spec import Dependence, Regression, Spec
 from causalca.model.table import Model
+from causalca.model.terms import Term, columns_of, unique_terms, written
 from causalca.model.text import parse
 
 _COLUMNS = ["variable", "kind", "item", "other", "by_class", "statement", "bvr", "epc"]

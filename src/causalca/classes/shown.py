@@ -60,7 +60,7 @@ def keeping_classes(plan: Plan, fitter: Fitter, sample: Sample, weights: Weights
     With no DIF, covariates are in step one only because they predict who skips an item. The
     model-implied D of each pattern of answered items is valid without them.
     """
-    if not METHODS[plan.method].stepwise:
+    if not METHODS[plan.method].stepwise or fitter.options.terms == "declared":
         return plan
     step_one, implied = list(plan.step_one), list(plan.implied)
     for v, spec in enumerate(plan.step_one):

@@ -14,7 +14,7 @@ import causalca as lca
 from causalca.cli import parsing
 from causalca.cli.options import MODEL, given
 from causalca.errors import ModelError, OptionError
-lazy from causalca.model.spec import quote
+lazy from causalca.model.terms import quote
 lazy from causalca.model.text import parse
 lazy from causalca.report.comparisons import best_classes, summarise_comparison
 lazy from causalca.report.formats.terminal import as_text

@@ -6,7 +6,7 @@ from typing import Any
 
 from causalca.errors import OptionError
 lazy from causalca.model.encoding import FUNCTIONS
-lazy from causalca.model.spec import quote
+lazy from causalca.model.terms import quote
 
 # A comma between backticks or parentheses separates nothing.
 _ENTRY = re.compile(r"(?:`[^`]*`|\([^()]*\)|[^,])+")

@@ -18,8 +18,7 @@ from causalca.engine.newton import maximise
 from causalca.engine.regression import Logit
 from causalca.errors import DataError
 from causalca.model.encoding import learn_coding
-from causalca.model.spec import Covariate, Term, columns_of
-from causalca.model.terms import is_linear
+from causalca.model.terms import Covariate, Term, columns_of, is_linear
 
 _BURN_IN = 8
 _RIDGE = 0.1  # a normal prior with SD 3 on each logit, so that perfect prediction does no harm

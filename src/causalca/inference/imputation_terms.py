@@ -26,8 +26,16 @@ from causalca.inference.term_selection import select_terms
 from causalca.inference.working_models import Categories, Numbers, Response
 from causalca.model.encoding import MOST_CATEGORIES
 from causalca.model.responses import FEW_VALUES
-from causalca.model.spec import ClassVariable, Covariate, Term, columns_of, unique_terms
-from causalca.model.terms import is_linear, new_terms
+from causalca.model.spec import ClassVariable
+from causalca.model.terms import (
+    Covariate,
+    Term,
+    columns_of,
+    is_linear,
+    merged,
+    new_terms,
+    unique_terms,
+)
 
 _MOST_SCORES = 3
 _PEOPLE_PER_COLUMN = 10
@@ -65,7 +73,7 @@ def compatible_equations(
     curved = {c.name for term in terms for c in term if c.function}
     few = [name for name in equations.targets if len(sample.columns[name].values) <= FEW_VALUES]
     categorical = {*equations.categorical, *(name for name in few if name in curved)}
-    terms = unique_terms(tuple(_plain(c, categorical) for c in term) for term in terms)
+    terms = merged(tuple(_plain(c, categorical) for c in term) for term in terms)
     extended = replace(equations, categorical=categorical, scores=scores)
     own = {
         name: _within_room(sample, extended, name, terms_for(name, terms, responses))

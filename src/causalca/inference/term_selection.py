@@ -22,8 +22,15 @@ from causalca.engine.runtime import in_threads
 from causalca.errors import DataError, ModelError
 from causalca.inference.working_models import Fitted, Response, regress
 from causalca.model.encoding import Encoder
-from causalca.model.spec import Covariate, Term, columns_of
-from causalca.model.terms import is_linear, spans, supersedes, with_term
+from causalca.model.terms import (
+    Covariate,
+    Term,
+    columns_of,
+    is_linear,
+    spans,
+    supersedes,
+    with_term,
+)
 
 LEVEL = 0.01  # the chance of adding a needless term of each kind, by Bonferroni's bound
 _SPLINE_DEGREES = (3, 5, 8)

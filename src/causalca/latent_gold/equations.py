@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from causalca.latent_gold.declarations import Declared
 from causalca.latent_gold.syntax import Statement, Token, fail, split, unsupported
 from causalca.model.formula import HIGHEST_ORDER
-from causalca.model.spec import quote
+from causalca.model.terms import quote
 from causalca.model.text import MOST_LINES
 
 Term = frozenset[Token]  # the variables that it multiplies; none for the intercept

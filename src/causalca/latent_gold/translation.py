@@ -7,7 +7,7 @@ from typing import Any
 from causalca.latent_gold.declarations import Declared, declared
 from causalca.latent_gold.equations import Equations, equations
 from causalca.latent_gold.syntax import Token, blocks, fail
-from causalca.model.spec import quote
+from causalca.model.terms import quote
 
 SCORE = "score_from_ipw"  # the column that is made from propensity weights
 _CONSTANTS = {"continuous": "variances", "poisson": "poisson"}

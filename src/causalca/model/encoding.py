@@ -14,8 +14,7 @@ from causalca.arrays import Floats, Ints, distinct
 from causalca.data.columns import Column
 from causalca.data.sample import Columns
 from causalca.errors import DataError, ModelError, listing
-from causalca.model.spec import Covariate, Term, columns_of, quote
-from causalca.model.terms import spans
+from causalca.model.terms import Covariate, Term, columns_of, quote, spans
 
 MOST_CATEGORIES = 200
 _MOST_COLUMNS = 1000

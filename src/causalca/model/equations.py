@@ -10,7 +10,7 @@ from causalca.model.encoding import Encoder, Predictors
 from causalca.model.responses import Response
 from causalca.model.scales import SCALES, Scale
 from causalca.model.size import check_cells, check_parameters
-from causalca.model.spec import Covariate, Dependence, Spec, Term, crossed, written
+from causalca.model.spec import Dependence, Spec
 from causalca.model.table import (
     COVARIANCE,
     INTERCEPT,
@@ -21,7 +21,7 @@ from causalca.model.table import (
     Parameter,
     Rescaling,
 )
-from causalca.model.terms import spans
+from causalca.model.terms import Covariate, Term, crossed, spans, written
 from causalca.model.words import fail
 
 _MOST_CORRELATED = 40

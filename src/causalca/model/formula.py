@@ -5,7 +5,7 @@ from typing import Any
 
 from causalca.errors import OptionError, listing
 from causalca.model.encoding import FUNCTIONS
-from causalca.model.spec import Covariate, Term, crossed, unique_terms
+from causalca.model.terms import Covariate, Term, crossed, unique_terms
 from causalca.model.words import Cursor, fail, statements
 
 Formula = str | Sequence[str] | None

@@ -13,7 +13,8 @@ from causalca.data.columns import Column, label_key
 from causalca.errors import DataError, ModelError, listing
 from causalca.model.encoding import MOST_CATEGORIES
 from causalca.model.scales import SCALES, Numeric, Scale
-from causalca.model.spec import Spec, quote
+from causalca.model.spec import Spec
+from causalca.model.terms import quote
 
 FEW_VALUES = 12
 

@@ -12,7 +12,7 @@ from causalca.engine.family import Family
 from causalca.engine.normal import Normal
 from causalca.engine.poisson import Poisson
 from causalca.errors import DataError, listing
-from causalca.model.spec import quote
+from causalca.model.terms import quote
 
 Arrays = tuple[Floats, Floats, Ints, Ints, Ints]  # the first fields of a `Family`
 _LARGEST_COUNT = 1e7

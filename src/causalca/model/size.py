@@ -6,7 +6,8 @@ from math import prod
 from causalca.data.sample import Columns
 from causalca.errors import ModelError, listing
 from causalca.model.encoding import MOST_CATEGORIES
-from causalca.model.spec import Covariate, Spec
+from causalca.model.spec import Spec
+from causalca.model.terms import Covariate
 
 MOST_CELLS = 1024  # of a set of dependent categories, and of a response with its parents
 MOST_JOINT_CLASSES = 4096

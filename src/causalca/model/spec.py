@@ -1,29 +1,10 @@
 """What a model text says, before it meets any data."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-lazy from causalca.model.terms import merged
-
-
-@dataclass(frozen=True)
-class Covariate:
-    """A column or class variable on a right-hand side, perhaps inside a function."""
-
-    name: str
-    function: str | None = None
-    argument: int | None = None
-
-    def __str__(self) -> str:
-        argument = "" if self.argument is None else f", {self.argument}"
-        return (
-            f"{self.function}({quote(self.name)}{argument})" if self.function else quote(self.name)
-        )
-
-
-Term = tuple[Covariate, ...]  # their interaction
+from causalca.model.terms import Term, columns_of, merged, quote, written
 
 
 @dataclass(frozen=True)
@@ -229,39 +210,6 @@ class Spec:
 
     def _bar(self, response: str, by_class: bool) -> str:
         return "".join(f" | {quote(name)}" for name in self.parents(response)[:by_class])
-
-
-NAME = re.compile(r"[^\W\d][\w.]*")
-
-
-def quote(name: str) -> str:
-    """A name as model text."""
-    return str(name) if NAME.fullmatch(name) else "`" + name.replace("`", "``") + "`"
-
-
-def columns_of(terms: Iterable[Term]) -> list[str]:
-    return list(dict.fromkeys(covariate.name for term in terms for covariate in term))
-
-
-def factors_of(terms: Iterable[Term]) -> list[str]:
-    """The columns that stand inside C()."""
-    return [covariate.name for term in terms for covariate in term if covariate.function == "C"]
-
-
-def written(terms: Iterable[Term]) -> list[str]:
-    return [":".join(map(str, term)) for term in terms]
-
-
-def crossed(left: Sequence[Term], right: Sequence[Term]) -> list[Term]:
-    """Every interaction of a term on the left with one on the right."""
-    return unique_terms(tuple(dict.fromkeys(a + b)) for a in left for b in right)
-
-
-def unique_terms(terms: Iterable[Term]) -> list[Term]:
-    found: dict[frozenset[Covariate], Term] = {}
-    for term in terms:
-        found.setdefault(frozenset(term), term)
-    return list(found.values())
 
 
 def _sum(names: Iterable[str]) -> str:

@@ -13,7 +13,8 @@ from causalca.data.sample import Columns
 from causalca.model.encoding import Coding, Predictors
 from causalca.model.responses import Response
 from causalca.model.scales import Numeric
-from causalca.model.spec import Covariate, Dependence, Regression, Spec
+from causalca.model.spec import Dependence, Regression, Spec
+from causalca.model.terms import Covariate
 
 INTERCEPT, VARIANCE, COVARIANCE = "Intercept", "Variance", "Covariance"
 LINEAR = -1  # in place of a category, for a scale with one linear predictor

@@ -1,8 +1,59 @@
-"""Lists of terms in which one term may contain another, as a curve contains a straight line."""
+"""The terms of a formula, and lists in which one may contain another, as a curve does a line."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
 
-from causalca.model.spec import Covariate, Term, columns_of, unique_terms
+
+@dataclass(frozen=True)
+class Covariate:
+    """A column or class variable on a right-hand side, perhaps inside a function."""
+
+    name: str
+    function: str | None = None
+    argument: int | None = None
+
+    def __str__(self) -> str:
+        argument = "" if self.argument is None else f", {self.argument}"
+        return (
+            f"{self.function}({quote(self.name)}{argument})" if self.function else quote(self.name)
+        )
+
+
+Term = tuple[Covariate, ...]  # their interaction
+
+
+NAME = re.compile(r"[^\W\d][\w.]*")
+
+
+def quote(name: str) -> str:
+    """A name as model text."""
+    return str(name) if NAME.fullmatch(name) else "`" + name.replace("`", "``") + "`"
+
+
+def columns_of(terms: Iterable[Term]) -> list[str]:
+    return list(dict.fromkeys(covariate.name for term in terms for covariate in term))
+
+
+def factors_of(terms: Iterable[Term]) -> list[str]:
+    """The columns that stand inside C()."""
+    return [covariate.name for term in terms for covariate in term if covariate.function == "C"]
+
+
+def written(terms: Iterable[Term]) -> list[str]:
+    return [":".join(map(str, term)) for term in terms]
+
+
+def crossed(left: Sequence[Term], right: Sequence[Term]) -> list[Term]:
+    """Every interaction of a term on the left with one on the right."""
+    return unique_terms(tuple(dict.fromkeys(a + b)) for a in left for b in right)
+
+
+def unique_terms(terms: Iterable[Term]) -> list[Term]:
+    found: dict[frozenset[Covariate], Term] = {}
+    for term in terms:
+        found.setdefault(frozenset(term), term)
+    return list(found.values())
 
 
 def is_linear(covariate: Covariate) -> bool:

@@ -9,18 +9,8 @@ from causalca.errors import ModelError, suggestion
 from causalca.model.formula import read_formula
 from causalca.model.scales import SCALES
 from causalca.model.size import check_classes
-from causalca.model.spec import (
-    ClassVariable,
-    Covariate,
-    Declaration,
-    Dependence,
-    Regression,
-    Spec,
-    Term,
-    columns_of,
-    crossed,
-    quote,
-)
+from causalca.model.spec import ClassVariable, Declaration, Dependence, Regression, Spec
+from causalca.model.terms import Covariate, Term, columns_of, crossed, quote
 from causalca.model.words import Cursor, Word, fail, statements
 
 MOST_CLASSES = 50

@@ -4,7 +4,7 @@ import re
 from typing import NoReturn
 
 from causalca.errors import ModelError
-from causalca.model.spec import NAME
+from causalca.model.terms import NAME
 
 _LONGEST_TEXT = 200_000
 _MOST_WORDS = 40_000

@@ -8,7 +8,7 @@ import pandas as pd
 
 from causalca.causal.balance import POOR_BALANCE
 from causalca.causal.effect_result import Effect
-from causalca.model.spec import quote
+from causalca.model.terms import quote
 from causalca.report import sections
 from causalca.report.document import Parts, blocks, grid, paragraph, section
 from causalca.report.selection import (

@@ -20,8 +20,8 @@ from causalca.data.sample import Columns, code_columns
 from causalca.errors import DataError, OptionError, suggestion
 from causalca.model.encoding import Encoder, Predictors
 from causalca.model.formula import parse_terms
-from causalca.model.spec import Covariate, Term, columns_of, unique_terms
 from causalca.model.table import INTERCEPT
+from causalca.model.terms import Covariate, Term, columns_of, unique_terms
 from causalca.simulation.parameters import mapping, numbers, shares_of
 
 MOST_ROWS = 1_000_000  # of anything that is enumerated

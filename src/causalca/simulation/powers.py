@@ -14,7 +14,7 @@ from causalca.causal import effects, mediation
 from causalca.classes.fit_result import Fit
 from causalca.classes.options import choose, whole
 from causalca.errors import OptionError
-from causalca.model.spec import unique_terms, written
+from causalca.model.terms import unique_terms, written
 from causalca.result import Result
 from causalca.simulation import stating
 from causalca.simulation.populations import Population

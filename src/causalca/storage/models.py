@@ -10,8 +10,9 @@ from causalca.arrays import Ints
 from causalca.model.compiler import assemble
 from causalca.model.encoding import Coding, Encoder, Predictors
 from causalca.model.responses import Response
-from causalca.model.spec import Covariate, Declaration
+from causalca.model.spec import Declaration
 from causalca.model.table import Model
+from causalca.model.terms import Covariate
 from causalca.model.text import parse
 from causalca.storage.values import Json, read_array, read_value, write_array, write_value
 
