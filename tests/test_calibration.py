@@ -13,6 +13,7 @@ import causalca as lca
 sys.path.append(str(Path(__file__).resolve().parents[1] / "validation"))
 
 import calibration
+import ordinary_data
 from calibration import CELLS, EFFECTS, MODELS, Cell
 
 OPTIONS = {"treatment": "z", "confounders": "x1 + x2"}
@@ -58,3 +59,14 @@ def test_a_few_dominant_weights_cost_degrees_of_freedom():
     )
     assert reach("500, 0.8")[0] == pytest.approx(1.96, abs=0.01)
     assert reach("500, 0.8, poor overlap", adjust="regression")[0] == pytest.approx(1.96, abs=0.01)
+
+
+@pytest.mark.parametrize("condition", [{"skewed": True}, {"curved": 1.0}], ids=str)
+def test_a_large_sample_of_ordinary_data_gives_the_stated_truth(condition):
+    cell = ordinary_data.Cell(3, 15_000, **condition)
+    data, truth = cell.sample(np.random.default_rng(0)), cell.truth()
+    for verb, options, effects in ordinary_data._calls(cell):
+        result = verb(data=data, level=0.999, **options)
+        for effect in effects:
+            _, lower, upper = ordinary_data._limits(result, effect)
+            assert lower < truth[effect] < upper

@@ -202,7 +202,7 @@ def main() -> None:
     add = parser.add_argument
     add("--samples", type=int, default=1000, help=f"in each cell; a multiple of {CHUNK}")
     add("--first", type=int, default=0, help="the first sample's number, which is its seed")
-    add("--cells", default="", help="only those whose name has this text")
+    add("--cells", default="", help="only those whose name starts with this text")
     add("--precision", action="store_true")
     add("--keep", type=Path, help="a folder for finished work; empty it when any code changes")
     add("--csv", type=Path, help="where to write the whole table")
@@ -212,7 +212,7 @@ def main() -> None:
         parser.error(f"--samples must be a multiple of {CHUNK}")
     run, tables = Memory(options.keep, verbose=0).cache(analyse), {}
     cells, choices = (LINEAR, ("auto", "declared")) if options.precision else (CELLS, ("auto",))
-    for name, cell in (pair for pair in cells.items() if options.cells in pair[0]):
+    for name, cell in (pair for pair in cells.items() if pair[0].startswith(options.cells)):
         starts = range(options.first, options.first + options.samples, CHUNK)
         done = Parallel(options.jobs)(delayed(run)(name, first, choices) for first in starts)
         table = summarise([row for rows in done for row in rows], cell)
