@@ -298,7 +298,9 @@ def test_a_mean_count_is_never_negative_nor_turned_positive():
         data = data.assign(c=c, o=rng.poisson(np.where(member, 25, 0.5)))
 
         def means(scale, data=data):
-            result = lca.effect(f"{MODEL_A}; {scale}: o", data, "A", "c", outcome="o")
+            # A search would judge terms on each scale's own link.
+            options = {"outcome": "o", "terms": "declared"}
+            result = lca.effect(f"{MODEL_A}; {scale}: o", data, "A", "c", **options)
             return result.probabilities["estimate"], " ".join(map(str, result.warnings))
 
         free = means("continuous")[0]

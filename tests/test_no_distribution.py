@@ -202,5 +202,7 @@ def test_an_outcome_that_is_missing_by_chance_beside_a_confounder_is_not_dropout
     cost = x + c + 0.5 * rng.normal(size=5000)
     data["c"], data["cost"] = (np.where(rng.random(5000) < 0.35, np.nan, v) for v in (c, cost))
     found = lca.effect(MODEL, data, "x", "c", outcome="cost", adjust="aipw", imputations=4)
-    assert "dropout on cost" not in found.settings["added_terms"]
+    # AIC may take a harmless logit for dropout by chance. The fault gave it splines.
+    assert not any("(" in t for t in found.settings["added_terms"].get("dropout on cost", ()))
+    assert found.effects["se"].max() < 0.1
     np.testing.assert_allclose(np.sort(found.effects["estimate"].abs()), [1, 1, 2], atol=0.15)
