@@ -38,7 +38,7 @@ from causalca.errors import EstimationError, ModelError, OptionError
 from causalca.inference.response import LEAST_CHANCE, MATERIAL
 from causalca.inference.sandwich import Jacobians, Quantity, Stage, added
 from causalca.model.formula import parse_terms
-from causalca.model.responses import scale_of
+from causalca.model.responses import is_numeric
 from causalca.model.spec import Spec
 from causalca.model.terms import (
     Covariate,
@@ -101,8 +101,7 @@ def class_effect(given: Mapping[str, Any], options: Options, method: str) -> Eff
         selected = {name: own for name, own in found.items() if given[f"{name}_model"] is None}
         before, after = selected.get("propensity", before), selected.get("outcome", after)
         spec = _with_structure(measurement, outcome, before, after if modelled else None)
-    numeric = scale_of(spec, samples[0].columns[outcome]).family != "categorical"
-    if numeric and given["method"] is None:
+    if is_numeric(spec, samples[0].columns[outcome]) and given["method"] is None:
         method = "bch"  # the one corrected method that assumes no distribution for the outcome
     column = Column(treatment, np.arange(classes), np.fromiter(labels[treatment], object))
     unnamed = classes == 2 and given["treated"] is None and given["control"] is None

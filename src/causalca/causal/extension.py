@@ -18,8 +18,7 @@ from causalca.classes.step import Step
 from causalca.data.sample import Sample
 from causalca.inference.term_selection import select_terms
 from causalca.inference.working_models import Categories, Numbers, Response
-from causalca.model.responses import scale_of
-from causalca.model.scales import Numeric
+from causalca.model.responses import is_numeric, scale_of
 from causalca.model.spec import Spec
 from causalca.model.terms import Covariate, Term, merged, new_terms, without, written
 
@@ -30,7 +29,7 @@ def extended(
     """The question with the added terms in each model that the user did not write out."""
     treatment, mediator, sample = question.treatment, question.mediator, people.samples[0]
     observed = [name for name in people.variables[:-1] if name not in shown]
-    numeric_mediator = any(_is_numeric(name, people.spec, sample) for name in observed)
+    numeric_mediator = any(is_numeric(people.spec, sample.columns[name]) for name in observed)
     if options.terms == "declared" or not (question.confounders or numeric_mediator):
         return question
     # A numeric treatment's values are arms.
@@ -94,20 +93,16 @@ def select_along(
             posteriors[name][:, selection.rows] = fitted.means + fitted.residuals
             known = np.isin(np.arange(len(sample)), selection.rows)
             sample = replace(sample, weights=sample.weights * known)
-        elif not _is_numeric(name, spec, sample):
+        elif not is_numeric(spec, sample.columns[name]):
             nominal.append(name)
     return terms
-
-
-def _is_numeric(name: str, spec: Spec, sample: Sample) -> bool:
-    return isinstance(scale_of(spec, sample.columns[name]), Numeric)
 
 
 def _response(name: str, spec: Spec, sample: Sample, shown: Mapping[str, Step]) -> Response:
     if name in shown:
         return Categories(_item_likelihoods(shown[name]))
     column = sample.columns[name]
-    if _is_numeric(name, spec, sample):
+    if is_numeric(spec, column):
         return Numbers.of(column, log_link=scale_of(spec, column).link == "log")
     return Categories.of(column)
 

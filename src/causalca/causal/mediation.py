@@ -42,8 +42,7 @@ from causalca.data.files import Missing
 from causalca.engine.runtime import using
 from causalca.errors import OptionError, listing
 from causalca.model.formula import Formula, parse_terms, settled
-from causalca.model.responses import scale_of
-from causalca.model.scales import Numeric
+from causalca.model.responses import is_numeric
 from causalca.model.terms import Covariate, Term, columns_of, merged
 from causalca.result import doubts
 
@@ -194,8 +193,7 @@ def numeric_variables(analysis: Analysis) -> list[str]:
     return [
         name
         for name in people.variables
-        if name not in people.names
-        and isinstance(scale_of(people.spec, analysis.first.columns[name]), Numeric)
+        if name not in people.names and is_numeric(people.spec, analysis.first.columns[name])
     ]
 
 

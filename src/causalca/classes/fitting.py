@@ -25,8 +25,7 @@ from causalca.errors import ModelError
 from causalca.inference.estimates import Estimates
 from causalca.inference.sandwich import Quantity, Weights
 from causalca.inference.uncertainty import infer
-from causalca.model.responses import scale_of
-from causalca.model.scales import Numeric
+from causalca.model.responses import is_numeric
 from causalca.model.spec import Spec
 from causalca.model.table import VARIANCE, Labels
 from causalca.model.text import parse
@@ -119,8 +118,8 @@ def default_method(spec: Spec, sample: Sample) -> str:
     """
     if not spec.outcomes:
         return "one-step"
-    scales = [scale_of(spec, sample.columns[name]) for name in spec.outcomes]
-    return "bch" if any(isinstance(scale, Numeric) for scale in scales) else "two-step"
+    numeric = any(is_numeric(spec, sample.columns[name]) for name in spec.outcomes)
+    return "bch" if numeric else "two-step"
 
 
 def samples_for(

@@ -84,6 +84,11 @@ def scale_of(spec: Spec, column: Column) -> Scale:
     )
 
 
+def is_numeric(spec: Spec, column: Column) -> bool:
+    """Whether its scale is a count's or continuous, and so has no categories."""
+    return isinstance(scale_of(spec, column), Numeric)
+
+
 def describe(spec: Spec, column: Column, weights: Floats) -> Response:
     name, scale, declared = column.name, scale_of(spec, column), spec.declared(column.name)
     if len(column.values) < 2:
